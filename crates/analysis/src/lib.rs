@@ -1,0 +1,1 @@
+//! Aliasing, ranges and induction variables.

@@ -1,0 +1,1 @@
+//! DWARF and unwind tables.

@@ -1,0 +1,1 @@
+//! Relocatable objects, written as ELF or as assembly.

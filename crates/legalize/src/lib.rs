@@ -1,0 +1,1 @@
+//! Rewrites IR into the types and operations that a target selects.

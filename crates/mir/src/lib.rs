@@ -1,0 +1,1 @@
+//! The machine IR shared by all targets.
