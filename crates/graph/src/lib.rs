@@ -1,5 +1,11 @@
 //! Dominators, cycles and reachability over any control-flow graph.
 
 mod cfg;
+mod cycles;
+mod dominators;
+mod traversal;
 
 pub use cfg::{Block, Cfg};
+pub use cycles::{Cycle, CycleInfo};
+pub use dominators::{DomTree, IteratedFrontier};
+pub use traversal::{reverse_postorder, strongly_connected_components};
