@@ -1,1 +1,48 @@
-//! The intermediate representation and its editor.
+//! The intermediate representation: all of LLVM 22's IR, in id-indexed tables.
+//!
+//! A [`Module`] is a shared [`Context`] (types, constants, attributes, metadata, globals) and the function
+//! bodies. Interning works through `&Context`, so bodies can be edited on different threads. Ids that threads
+//! intern differ from run to run: never order by a [`Type`], a constant [`Value`] or an [`Md`].
+//!
+//! Readers make a body with a [`FunctionBuilder`]. After that only an [`Editor`] can change it.
+
+#[macro_use]
+mod keywords;
+
+mod attributes;
+mod builder;
+mod constant;
+mod editor;
+mod function;
+mod function_debug;
+mod global;
+mod inst;
+mod intern;
+mod intrinsic;
+mod layout;
+mod metadata;
+mod metadata_schema;
+mod module;
+mod types;
+mod value;
+
+pub use attributes::*;
+pub use builder::*;
+pub use constant::*;
+pub use cranelift_entity::EntityRef;
+pub use editor::*;
+pub use function::*;
+pub use function_debug::*;
+pub use global::*;
+pub use inst::*;
+pub use intrinsic::*;
+pub use layout::*;
+pub use limpid_graph::{Block, Cfg};
+pub use metadata::*;
+pub use metadata_schema::*;
+pub use module::*;
+pub use types::*;
+pub use value::*;
+
+/// A name or string. IR allows any bytes in them.
+pub type Bytes = Box<[u8]>;
