@@ -1,0 +1,38 @@
+//! Measures limpid beside clang on real C programs, and tests it on random ones.
+
+mod csmith;
+mod drop_in;
+mod measure;
+mod process;
+mod programs;
+mod report;
+mod tools;
+
+use clap::{Parser, Subcommand};
+
+/// Without a subcommand, compares compile time, peak memory, run time and code size with clang's.
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    measure: measure::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Builds each program from source with limpidcc and compares its output with clang's.
+    DropIn(drop_in::Arguments),
+    /// Compiles random Csmith programs and compares their checksums with clang's.
+    Csmith(csmith::Arguments),
+}
+
+fn main() -> anyhow::Result<()> {
+    let arguments = CommandLine::parse();
+    match arguments.command {
+        None => measure::run(&arguments.measure),
+        Some(Command::DropIn(arguments)) => drop_in::run(&arguments),
+        Some(Command::Csmith(arguments)) => csmith::run(&arguments),
+    }
+}
