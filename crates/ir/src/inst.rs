@@ -91,6 +91,10 @@ pub enum Op {
     CatchPad,
     /// `[parent pad, arguments...]`
     CleanupPad,
+    /// Only after legalization: `[parts...]`, the registers' worth of a value whose type the target lacks.
+    Pack,
+    /// Only after legalization: `[value]`, one part of a parameter or call result.
+    Part(u32),
 
     /// `[value]` or nothing.
     Ret,
@@ -196,7 +200,7 @@ impl Op {
     pub fn name(self) -> &'static str {
         use Op::*;
         match self {
-            Param => "parameter", LocalMetadata => "metadata", Label(_) => "label",
+            Param => "parameter", LocalMetadata => "metadata", Label(_) => "label", Pack => "pack", Part(_) => "part",
             Add => "add", Sub => "sub", Mul => "mul", UDiv => "udiv", SDiv => "sdiv", URem => "urem", SRem => "srem",
             Shl => "shl", LShr => "lshr", AShr => "ashr", And => "and", Or => "or", Xor => "xor",
             FAdd => "fadd", FSub => "fsub", FMul => "fmul", FDiv => "fdiv", FRem => "frem", FNeg => "fneg",
