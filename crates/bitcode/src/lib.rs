@@ -1,1 +1,12 @@
-//! Reader and writer of LLVM bitcode.
+//! Reads and writes LLVM 22 bitcode.
+//!
+//! Reading checks what it needs in order to build a module at all; the verifier checks the rest. A ThinLTO summary,
+//! the symbol table and use-list orders are skipped.
+
+mod bitstream;
+mod codes;
+mod encoding;
+mod node_layout;
+mod read;
+
+pub use read::{ReadError, is_bitcode, read};

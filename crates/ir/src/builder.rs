@@ -1,6 +1,8 @@
 //! Builds a function body in reading order, with forward references.
 
-use crate::function::BlockData;
+use cranelift_entity::PrimaryMap;
+
+use crate::function::{BlockData, InstData};
 use crate::*;
 
 /// A phi that does not match its block's predecessors.
@@ -8,6 +10,14 @@ use crate::*;
 pub struct BuildError {
     pub inst: Inst,
     pub message: &'static str,
+}
+
+/// The tables that a body grows in. Reusing them spares the next body its reallocations and slack.
+#[derive(Default)]
+pub struct BuilderStorage {
+    insts: PrimaryMap<Inst, InstData>,
+    operands: Vec<Value>,
+    locations: Vec<Location>,
 }
 
 pub struct FunctionBuilder {
@@ -22,15 +32,19 @@ pub struct FunctionBuilder {
 
 impl FunctionBuilder {
     pub fn new(global: Global, params: &[Type]) -> FunctionBuilder {
+        FunctionBuilder::with_storage(global, params, BuilderStorage::default())
+    }
+
+    pub fn with_storage(global: Global, params: &[Type], storage: BuilderStorage) -> FunctionBuilder {
         let mut function = Function {
             global,
             param_count: params.len() as u32,
-            insts: Default::default(),
-            operands: Vec::new(),
+            insts: storage.insts,
+            operands: storage.operands,
             blocks: Default::default(),
             first_block: None.into(),
             last_block: None.into(),
-            locations: Vec::new(),
+            locations: storage.locations,
             records: Default::default(),
             inst_names: Default::default(),
             block_names: Default::default(),
@@ -57,6 +71,14 @@ impl FunctionBuilder {
     /// A block that can be branched to at once, and filled after [`FunctionBuilder::start_block`].
     pub fn new_block(&mut self) -> Block {
         self.function.blocks.push(BlockData::default())
+    }
+
+    /// As [`FunctionBuilder::new_block`], `count` times.
+    pub fn new_blocks(&mut self, count: usize) {
+        self.function.blocks.reserve_exact(count);
+        for _ in 0..count {
+            self.new_block();
+        }
     }
 
     /// Puts `block` at the end of the layout. New instructions go there.
@@ -99,6 +121,7 @@ impl FunctionBuilder {
         self.resolved[placeholder.index()] = Some(value);
     }
 
+    #[inline]
     pub fn add_location(&mut self, location: Location) -> Loc {
         self.function.add_location(location)
     }
@@ -124,11 +147,11 @@ impl FunctionBuilder {
         }
     }
 
-    pub fn name_inst(&mut self, inst: Inst, name: &[u8]) {
+    pub fn name_inst(&mut self, inst: Inst, name: impl Into<Bytes>) {
         self.function.inst_names.insert(inst, name.into());
     }
 
-    pub fn name_block(&mut self, block: Block, name: &[u8]) {
+    pub fn name_block(&mut self, block: Block, name: impl Into<Bytes>) {
         self.function.block_names.insert(block, name.into());
     }
 
@@ -143,6 +166,23 @@ impl FunctionBuilder {
             self.align_phi(phi, start).map_err(|message| BuildError { inst: phi, message })?;
         }
         Ok(self.function)
+    }
+
+    /// Finishes the body in tables of exactly its size, and gives back the emptied ones that it grew in.
+    pub fn finish_keeping_storage(self) -> Result<(Function, BuilderStorage), BuildError> {
+        fn swap_for_copy<T: Clone>(table: &mut T) -> T {
+            std::mem::replace(table, table.clone())
+        }
+        let mut function = self.finish()?;
+        let mut storage = BuilderStorage {
+            insts: swap_for_copy(&mut function.insts),
+            operands: swap_for_copy(&mut function.operands),
+            locations: swap_for_copy(&mut function.locations),
+        };
+        storage.insts.clear();
+        storage.operands.clear();
+        storage.locations.clear();
+        Ok((function, storage))
     }
 
     fn replace_placeholders(&mut self) {
@@ -196,5 +236,14 @@ impl FunctionBuilder {
             self.function.phi_orders.insert(phi, order.into());
         }
         Ok(())
+    }
+}
+
+impl Module {
+    /// As [`FunctionBuilder::set_address_label`], for a `blockaddress` that is read after the body that it points into.
+    /// False if there is no such block.
+    pub fn set_address_label(&mut self, function: Global, block: Block, label: u32) -> bool {
+        let body = self.bodies.get_mut(function.index()).and_then(Option::as_mut);
+        body.and_then(|body| body.blocks.get_mut(block)).map(|block| block.address_label = Some(label)).is_some()
     }
 }

@@ -1,0 +1,57 @@
+//! The ids of blocks and the codes of records. Those of debug nodes are in `node_layout`.
+
+pub const MAGIC: &[u8; 4] = b"BC\xc0\xde";
+pub const WRAPPER_MAGIC: &[u8; 4] = b"\xde\xc0\x17\x0b";
+/// Relative operands, and names in a string table.
+pub const MODULE_VERSION: u64 = 2;
+/// The code in blocks that have only one kind of record: bundle tags, synchronization scopes, the string table.
+pub const ONLY_RECORD: u32 = 1;
+
+macro_rules! codes {
+    ($($group:ident { $($name:ident $code:literal,)* })*) => {
+        $(pub mod $group { $(pub const $name: u32 = $code;)* })*
+    };
+}
+
+codes! {
+    block {
+        MODULE 8, ATTRIBUTE_LISTS 9, ATTRIBUTE_GROUPS 10, CONSTANTS 11, FUNCTION 12, IDENTIFICATION 13, VALUE_NAMES 14,
+        METADATA 15, ATTACHMENTS 16, TYPES 17, BUNDLE_TAGS 21, METADATA_KINDS 22, STRING_TABLE 23, SYNC_SCOPES 26,
+    }
+    identification {
+        PRODUCER 1, EPOCH 2,
+    }
+    module {
+        VERSION 1, TRIPLE 2, DATA_LAYOUT 3, ASSEMBLY 4, SECTION_NAME 5, VARIABLE 7, FUNCTION 8, GC_NAME 11, COMDAT 12,
+        ALIAS 14, IFUNC 15, SOURCE_FILENAME 16,
+    }
+    attribute {
+        LIST 2, GROUP 3,
+    }
+    name {
+        VALUE 1, BLOCK 2,
+    }
+    ty {
+        COUNT 1, OPAQUE 6, INTEGER 7, TYPED_POINTER 8, ARRAY 11, VECTOR 12, X86_MMX 17, LITERAL_STRUCT 18, NAME 19,
+        NAMED_STRUCT 20, FUNCTION 21, POINTER 25, TARGET 26,
+    }
+    constant {
+        SET_TYPE 1, NULL 2, UNDEF 3, INTEGER 4, WIDE_INTEGER 5, FLOAT 6, AGGREGATE 7, STRING 8, C_STRING 9, BINARY 10,
+        CAST 11, OLD_GEP 12, EXTRACT_ELEMENT 14, INSERT_ELEMENT 15, SHUFFLE 16, RESIZING_SHUFFLE 19,
+        OLD_INBOUNDS_GEP 20, BLOCK_ADDRESS 21, DATA 22, OLD_IN_RANGE_GEP 24, POISON 26, DSO_LOCAL_EQUIVALENT 27,
+        NO_CFI 29, INLINE_ASM 30, IN_RANGE_GEP 31, GEP 32, OLD_PTR_AUTH 33, PTR_AUTH 34,
+    }
+    metadata {
+        VALUE 2, TUPLE 3, NAME 4, DISTINCT_TUPLE 5, KIND 6, NAMED 10, ATTACHMENT 11, STRINGS 35, GLOBAL_ATTACHMENT 36,
+        INDEX_OFFSET 38, INDEX 39, ARGUMENT_LIST 46,
+    }
+    inst {
+        BLOCK_COUNT 1, BINARY 2, CAST 3, EXTRACT_ELEMENT 6, INSERT_ELEMENT 7, SHUFFLE 8, RET 10, BR 11, SWITCH 12,
+        INVOKE 13, UNREACHABLE 15, PHI 16, ALLOCA 19, LOAD 20, VA_ARG 23, EXTRACT_VALUE 26, INSERT_VALUE 27, COMPARE 28,
+        SELECT 29, INDIRECT_BR 31, SAME_LOCATION 33, CALL 34, LOCATION 35, FENCE 36, RESUME 39, LANDING_PAD 40,
+        ATOMIC_LOAD 41, GEP 43, STORE 44, ATOMIC_STORE 45, CMP_XCHG 46, CLEANUP_RET 48, CATCH_RET 49, CATCH_PAD 50,
+        CLEANUP_PAD 51, CATCH_SWITCH 52, BUNDLE 55, UNARY 56, CALL_BR 57, FREEZE 58, ATOMIC_RMW 59,
+        BLOCK_ADDRESS_USERS 60, DEBUG_VALUE 61, DEBUG_DECLARE 62, DEBUG_ASSIGN 63, DEBUG_SIMPLE_VALUE 64,
+        DEBUG_LABEL 65, DEBUG_DECLARE_VALUE 66,
+    }
+}
