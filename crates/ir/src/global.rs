@@ -169,9 +169,11 @@ impl GlobalData {
 
     /// Whether references resolve within the linked image, as stated or as linkage and visibility imply.
     pub fn is_dso_local(&self) -> bool {
-        self.dso_local
-            || self.linkage.is_local()
-            || (self.visibility != Visibility::Default && self.linkage != Linkage::ExternWeak)
+        self.dso_local || GlobalData::implies_dso_local(self.linkage, self.visibility)
+    }
+
+    pub fn implies_dso_local(linkage: Linkage, visibility: Visibility) -> bool {
+        linkage.is_local() || (visibility != Visibility::Default && linkage != Linkage::ExternWeak)
     }
 
     pub fn attachment(&self, kind: MdKind) -> Option<Md> {

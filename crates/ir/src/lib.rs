@@ -13,6 +13,7 @@ mod attributes;
 mod builder;
 mod constant;
 mod editor;
+mod expression_syntax;
 mod function;
 mod function_debug;
 mod global;
@@ -24,6 +25,7 @@ mod metadata;
 mod metadata_schema;
 mod module;
 mod types;
+mod typing;
 mod value;
 
 pub use attributes::*;
@@ -31,6 +33,7 @@ pub use builder::*;
 pub use constant::*;
 pub use cranelift_entity::EntityRef;
 pub use editor::*;
+pub use expression_syntax::*;
 pub use function::*;
 pub use function_debug::*;
 pub use global::*;
@@ -42,6 +45,7 @@ pub use metadata::*;
 pub use metadata_schema::*;
 pub use module::*;
 pub use types::*;
+pub use typing::*;
 pub use value::*;
 
 /// A name or string. IR allows any bytes in them.

@@ -121,7 +121,8 @@ fixed_kinds! {
     VCALL_VISIBILITY "vcall_visibility", NOUNDEF "noundef", ANNOTATION "annotation", NOSANITIZE "nosanitize",
     FUNC_SANITIZE "func_sanitize", EXCLUDE "exclude", MEMPROF "memprof", CALLSITE "callsite", KCFI_TYPE "kcfi_type",
     PCSECTIONS "pcsections", ASSIGN_ID "DIAssignID", CORO_OUTSIDE_FRAME "coro.outside.frame", MMRA "mmra",
-    NOALIAS_ADDRSPACE "noalias.addrspace",
+    NOALIAS_ADDRSPACE "noalias.addrspace", CALLEE_TYPE "callee_type", NOFREE "nofree", CAPTURES "captures",
+    ALLOC_TOKEN "alloc_token", IMPLICIT_REF "implicit.ref",
 }
 
 /// An interned list of an instruction's attachments, other than `!dbg`. The default is the empty list.

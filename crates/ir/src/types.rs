@@ -149,10 +149,17 @@ pub struct FunctionType {
     pub variadic: bool,
 }
 
-/// A table entry. Its layout is worked out on first demand and is no part of its identity.
+/// A table entry. Its layout and contents are worked out on first demand and are no part of its identity.
 pub(crate) struct TypeEntry {
     pub compound: Compound,
     pub layout: std::sync::OnceLock<crate::layout::CompoundLayout>,
+    pub contents: std::sync::OnceLock<crate::TypeContents>,
+}
+
+impl TypeEntry {
+    fn new(compound: Compound) -> TypeEntry {
+        TypeEntry { compound, layout: Default::default(), contents: Default::default() }
+    }
 }
 
 impl PartialEq for TypeEntry {
@@ -172,7 +179,7 @@ impl std::hash::Hash for TypeEntry {
 impl Context {
     /// The type with this structure. Identified structures come from [`Context::new_struct`] instead.
     pub fn compound_type(&self, compound: Compound) -> Type {
-        Type(COMPOUND << TAG_SHIFT | self.types.intern(TypeEntry { compound, layout: Default::default() }))
+        Type(COMPOUND << TAG_SHIFT | self.types.intern(TypeEntry::new(compound)))
     }
 
     pub fn array_type(&self, element: Type, length: u64) -> Type {
@@ -194,13 +201,14 @@ impl Context {
     /// A new identified structure, opaque until [`Context::struct_mut`] gives it a body.
     pub fn new_struct(&mut self, name: &[u8]) -> Type {
         let compound = Compound::Struct(StructType { name: Some(name.into()), opaque: true, ..Default::default() });
-        Type(COMPOUND << TAG_SHIFT | self.types.push(TypeEntry { compound, layout: Default::default() }))
+        Type(COMPOUND << TAG_SHIFT | self.types.push(TypeEntry::new(compound)))
     }
 
     /// The definition of a type made by [`Context::new_struct`].
     pub fn struct_mut(&mut self, ty: Type) -> &mut StructType {
         let entry = self.types.get_mut(ty.0 & PAYLOAD);
         entry.layout.take();
+        entry.contents.take();
         match &mut entry.compound {
             Compound::Struct(definition) if definition.name.is_some() => definition,
             _ => panic!("only identified structures can be redefined"),
