@@ -2,7 +2,9 @@
 
 mod debug_fields;
 mod floats;
+mod parse;
 mod print;
 mod spellings;
 
+pub use parse::{ParseError, Positions, Reader, parse};
 pub use print::{print, print_function, print_instruction, print_operand, print_type};

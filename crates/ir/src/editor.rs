@@ -23,7 +23,6 @@ pub use copy::Importer;
 use limpid_graph::{CycleInfo, DomTree};
 pub use records::{Declaration, Piece};
 use rustc_hash::FxHashMap;
-pub use salvage::expression_operations;
 pub use uses::Use;
 use uses::UseLists;
 

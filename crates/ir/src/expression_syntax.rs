@@ -31,19 +31,14 @@ fn argument_count(operation: u64) -> Option<usize> {
     })
 }
 
-/// Each operation of an expression with its arguments, of which the last may have too few if it is malformed.
-pub fn expression_operations(mut words: &[u64]) -> impl Iterator<Item = (u64, &[u64])> {
-    std::iter::from_fn(move || {
-        let (&operation, rest) = words.split_first()?;
-        let arguments;
-        (arguments, words) = rest.split_at(argument_count(operation).unwrap_or(0).min(rest.len()));
-        Some((operation, arguments))
-    })
+/// Splits an expression into operations, each an opcode and its arguments. The last may be cut short.
+pub fn expression_operations(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
+    std::iter::from_fn(move || words.split_off(..words.len().min(1 + argument_count(*words.first()?).unwrap_or(0))))
 }
 
 pub fn is_valid_expression(words: &[u64]) -> bool {
     let mut position = 0;
-    expression_operations(words).all(|(operation, arguments)| {
+    expression_operations(words).filter_map(<[u64]>::split_first).all(|(&operation, arguments)| {
         let before = &words[..position];
         position += 1 + arguments.len();
         let after = &words[position..];

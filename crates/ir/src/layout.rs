@@ -205,7 +205,11 @@ impl Context {
                 let bits = widest.round_up(end).wrapping_mul(8);
                 CompoundLayout { bits, abi, preferred: widest.max(aggregate.preferred), field_offsets }
             }
-            Compound::Function(_) | Compound::Target { .. } => plain(0, (Align::ONE, Align::ONE)),
+            Compound::Target { ref name, .. } => {
+                let like = self.target_layout_type(name);
+                plain(self.bits_of(like), (self.align_of(like), self.preferred_align_of(like)))
+            }
+            Compound::Function(_) => plain(0, (Align::ONE, Align::ONE)),
         }
     }
 

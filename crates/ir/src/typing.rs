@@ -41,6 +41,18 @@ impl Context {
         }
     }
 
+    /// The type whose size and alignment the target type `name` has.
+    pub(crate) fn target_layout_type(&self, name: &[u8]) -> Type {
+        match name {
+            b"aarch64.svcount" => self.vector_type(Type::I1, 16),
+            b"riscv.vector.tuple" => self.vector_type(Type::I8, 8),
+            b"amdgcn.named.barrier" => self.vector_type(Type::I32, 4),
+            b"llvm.test.vectorelement" => Type::I32,
+            _ if target_type_contents(name).contains(TypeContents::UNSIZED) => Type::VOID,
+            _ => Type::PTR,
+        }
+    }
+
     fn compound_contents(&self, compound: &Compound) -> TypeContents {
         match compound {
             Compound::Array { element, .. } => self.type_contents(*element),

@@ -167,6 +167,7 @@ impl<'a> Printer<'a> {
             _ => {
                 match op {
                     Op::Gep(source) => put!(self, " ", source, ", "),
+                    Op::Part(index) => put!(self, " ", u64::from(index), ", "),
                     Op::AtomicRmw(operation, _) => put!(self, " ", operation.name(), " "),
                     _ => put!(self, " "),
                 }

@@ -128,7 +128,8 @@ impl Printer<'_> {
         if !is_valid_expression(words) {
             return self.list(words.iter().copied());
         }
-        self.separated(", ", expression_operations(words), |printer, (operation, arguments)| {
+        let operations = expression_operations(words).filter_map(<[u64]>::split_first);
+        self.separated(", ", operations, |printer, (&operation, arguments)| {
             put!(printer, OPERATIONS.name(operation));
             for (position, &argument) in arguments.iter().enumerate() {
                 match ENCODINGS.name(argument).filter(|_| operation == llvm_op::CONVERT && position == 1) {

@@ -39,20 +39,6 @@ const MAX_STEPS: usize = 12;
 
 type Words = SmallVec<[u64; 16]>;
 
-/// Splits the words of a `DIExpression` into operations, each an opcode and its arguments.
-pub fn expression_operations(mut words: &[u64]) -> impl Iterator<Item = &[u64]> {
-    std::iter::from_fn(move || {
-        let arguments = match *words.first()? {
-            // bregx, and LLVM's fragment, convert and two extract_bits.
-            0x92 | 0x1000 | 0x1001 | 0x1006 | 0x1007 => 2,
-            // constu, consts, plus_uconst, the bregs, regx, deref_size, and LLVM's tag_offset, entry_value and arg.
-            0x10 | 0x11 | 0x23 | 0x70..=0x90 | 0x94 | 0x1002 | 0x1003 | 0x1005 => 1,
-            _ => 0,
-        };
-        words.split_off(..words.len().min(1 + arguments))
-    })
-}
-
 /// Splits an expression into its computation and its fragment, which may be empty.
 pub(super) fn split_fragment(words: &[u64]) -> (&[u64], &[u64]) {
     let fragment = expression_operations(words).last().filter(|last| last.len() == 3 && last[0] == dwarf::FRAGMENT);
