@@ -88,6 +88,20 @@ impl Legalizer<'_, '_> {
         self.ed.exchange_terminator(block, Op::Switch, Type::VOID, &replaced);
     }
 
+    /// Turns the computed jump that ends `block` into a switch.
+    pub(crate) fn switch_on_label(&mut self, block: Block) {
+        let (address, targets) = (self.ed.operand(self.at, 0), self.ed.successors(block).to_vec());
+        let mut operands: Vec<Value> = (0..targets.len()).map(|index| self.cx.int(Type::I32, index as u128)).collect();
+        for (index, &target) in targets.iter().enumerate().skip(1) {
+            if let Some(label) = self.ed.address_label(target) {
+                let label = self.cx.intern_constant(Type::PTR, Constant::BlockAddress { function: self.ed.global(), label });
+                let matches = self.compare(IntPredicate::Eq, address, label);
+                operands[0] = self.select(matches, operands[index], operands[0]);
+            }
+        }
+        self.ed.exchange_terminator(block, if targets.is_empty() { Op::Unreachable } else { Op::Switch }, Type::VOID, &operands);
+    }
+
     /// Replaces constant expressions, other than an address plus an offset, by instructions.
     #[inline]
     pub(crate) fn expand_constants(&mut self, inst: Inst) {

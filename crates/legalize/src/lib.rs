@@ -74,7 +74,7 @@ impl Legalizer<'_, '_> {
         if self.expand_loops(&order) {
             order = limpid_graph::reverse_postorder(self.ed.func());
         }
-        let mut phis = Vec::new();
+        let (mut phis, mut has_computed_jump) = (Vec::new(), false);
         for &block in &order {
             let mut next = self.ed.first_inst(block);
             while let Some(inst) = next.filter(|_| self.error.is_none()) {
@@ -83,6 +83,7 @@ impl Legalizer<'_, '_> {
                 self.expand_constants(inst);
                 match self.ed.op(inst) {
                     Op::Phi if !self.is_legal(self.ed.ty(inst)) => phis.push(self.split_phi(inst)),
+                    Op::IndirectBr if std::mem::replace(&mut has_computed_jump, true) => self.switch_on_label(block),
                     Op::Phi | Op::Br | Op::CondBr | Op::Pack | Op::Part(_) => {}
                     _ => self.instruction(inst),
                 }

@@ -1,6 +1,6 @@
 //! A machine function: blocks, edges and the tables that operands index.
 
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::{EntityRef, PrimaryMap};
 use limpid_ir::{self as ir, Loc};
 use smallvec::SmallVec;
 
@@ -182,6 +182,32 @@ impl Function {
                 }
             }
         }
+    }
+
+    /// A block that runs `insts` and jumps to `to`, for [`Function::route_through`].
+    pub fn new_edge_block(&mut self, mut insts: Vec<Inst>, to: Block) -> Block {
+        insts.push(self.new_inst(Opcode::JUMP, 0, &[Operand::Block(to)], None));
+        self.blocks.push(BlockData { insts, ..BlockData::default() })
+    }
+
+    /// Sends each edge out of `from` through the block that `edge_blocks` has for its target, and clears those
+    /// entries. Predecessor lists must be rebuilt afterwards.
+    pub fn route_through(&mut self, from: Block, edge_blocks: &mut [Option<Block>]) {
+        self.retarget(from, |target| edge_blocks.get(target.index()).copied().flatten().unwrap_or(target));
+        for position in 0..self.blocks[from].successors.len() {
+            let (to, edge) = (self.blocks[from].successors[position], self.blocks[from].edges[position]);
+            let Some(middle) = edge_blocks.get_mut(to.index()).and_then(Option::take) else { continue };
+            self.blocks[from].successors[position] = middle;
+            self.blocks[from].edges[position].args = Operands::default();
+            self.blocks[middle].frequency = self.blocks[from].frequency * edge.probability;
+            self.add_edge(middle, to, Edge { probability: 1.0, ..edge });
+            self.layout.push(middle);
+        }
+    }
+
+    /// The size of the widest value in a register of `class`.
+    pub fn widest(&self, class: Class) -> u8 {
+        self.virtual_regs.iter().filter(|info| info.class == class).map(|info| info.size).max().unwrap_or(0)
     }
 
     /// Stores a run of debug records, and returns what [`Inst::records`] calls it.

@@ -43,8 +43,6 @@ pub(crate) struct MoveEmitter<'a> {
     pub emergency: [Option<Reg>; 2],
 }
 
-const WIDEST_REGISTER: u8 = 16;
-
 impl MoveEmitter<'_> {
     /// Emits `moves` as if they were simultaneous. `free` gives the registers that may be overwritten.
     pub fn emit(&mut self, moves: &mut Vec<Move>, free: &dyn Fn(Class) -> RegSet, out: &mut Vec<Inst>) {
@@ -90,8 +88,8 @@ impl MoveEmitter<'_> {
     }
 
     fn emergency_slot(&mut self, which: usize) -> Reg {
-        let frame = &mut self.func.frame;
-        let add = || Reg::spilled(frame.add_slot(SlotKind::Spill, WIDEST_REGISTER.into(), Align::covering(16)));
+        let func = &mut *self.func;
+        let add = || Reg::spilled(func.frame.add_slot(SlotKind::Spill, func.widest(Class::Vector).max(8).into(), Align::covering(8)));
         *self.emergency[which].get_or_insert_with(add)
     }
 
@@ -126,7 +124,7 @@ impl MoveEmitter<'_> {
                 let borrowed = self.order.iter().copied().find(|reg| reg.class() == entry.class);
                 let through = free.or(borrowed).expect("a class in use has a register");
                 let saved = free.is_none().then(|| self.emergency_slot(0));
-                let whole = if entry.class == Class::Int { 8 } else { WIDEST_REGISTER };
+                let whole = saved.map_or(0, |_| self.func.widest(entry.class).max(8));
                 saved.into_iter().for_each(|slot| self.push(Opcode::COPY, whole, slot, Operand::read(through), out));
                 self.single(Move { to: through, ..entry }, spare, out);
                 self.single(Move { from: Source::Place(through), ..entry }, spare, out);

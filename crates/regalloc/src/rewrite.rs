@@ -1,7 +1,7 @@
 //! Writes the chosen places into the operands, and inserts the moves.
 
 use cranelift_entity::EntityRef;
-use limpid_mir::{Block, BlockData, Class, Edge, Function, Inst, Opcode, Operand, Reg, RegSet, Role};
+use limpid_mir::{Block, Class, Function, Inst, Opcode, Operand, Reg, RegSet, Role};
 use smallvec::SmallVec;
 
 use crate::Registers;
@@ -192,27 +192,12 @@ impl Rewriter<'_> {
             } else if at_target {
                 func.blocks[to].insts.splice(0..0, insts);
             } else {
-                insts.push(func.new_inst(Opcode::JUMP, 0, &[Operand::Block(to)], None));
-                edge_blocks[to.index()] = Some(func.blocks.push(BlockData { insts, ..BlockData::default() }));
+                edge_blocks[to.index()] = Some(func.new_edge_block(insts, to));
                 split_any = true;
             }
         }
         if split_any {
-            route_through(self.emitter.func, from, edge_blocks);
+            self.emitter.func.route_through(from, edge_blocks);
         }
-    }
-}
-
-/// Sends each edge out of `from` through the block that `edge_blocks` has for its target, and clears those entries.
-fn route_through(func: &mut Function, from: Block, edge_blocks: &mut [Option<Block>]) {
-    func.retarget(from, |target| edge_blocks.get(target.index()).copied().flatten().unwrap_or(target));
-    for position in 0..func.blocks[from].successors.len() {
-        let (to, edge) = (func.blocks[from].successors[position], func.blocks[from].edges[position]);
-        let Some(middle) = edge_blocks[to.index()].take() else { continue };
-        func.blocks[from].successors[position] = middle;
-        func.blocks[from].edges[position].args = Default::default();
-        func.blocks[middle].frequency = func.blocks[from].frequency * edge.probability;
-        func.add_edge(middle, to, Edge { probability: 1.0, ..edge });
-        func.layout.push(middle);
     }
 }

@@ -1,1 +1,113 @@
-//! The x86-64 target.
+//! The x86-64 target, for the System V ABI.
+
+mod encode;
+mod features;
+mod frame;
+mod legality;
+mod machine;
+mod opcodes;
+mod peephole;
+mod print;
+mod regs;
+mod select;
+
+use features::Features;
+use limpid_codegen::select::Selector;
+use limpid_codegen::{Backend, Error, Labels, Sink, Target, Unit};
+use limpid_elf::{Machine, Object, Section, abi};
+use limpid_ir::{self as ir, Align, AttrKind, Global};
+use limpid_mir::{AsmPiece, Function, Inst};
+use limpid_regalloc::Registers;
+
+pub struct X86;
+
+/// The code generator for one function.
+struct Generator<'a> {
+    unit: &'a Unit<'a>,
+    attrs: &'a ir::AttrSet,
+    features: Features,
+    optimize: bool,
+    frame: frame::Plan,
+}
+
+impl Target for X86 {
+    fn machine(&self) -> Machine {
+        Machine::X86_64
+    }
+
+    fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error> {
+        let attrs = &unit.cx.function_attrs(function).function;
+        let features = Features::of(attrs, unit.options).map_err(Error::new)?;
+        let optimize = unit.options.optimize && !attrs.has(AttrKind::OptNone);
+        Ok(Box::new(Generator { unit, attrs, features, optimize, frame: frame::Plan::default() }))
+    }
+
+    fn pad(&self, count: usize, out: &mut Vec<u8>) {
+        encode::pad(count, out);
+    }
+
+    fn add_notes(&self, unit: &Unit<'_>, object: &mut Object) {
+        let protections = u32::from(unit.flag("cf-protection-branch") != 0) | u32::from(unit.flag("cf-protection-return") != 0) << 1;
+        if protections != 0 {
+            const PROPERTY_NOTE: u32 = 5;
+            const FEATURES_IN_COMMON: u32 = 0xc000_0002;
+            let words = [4, 16, PROPERTY_NOTE, u32::from_le_bytes(*b"GNU\0"), FEATURES_IN_COMMON, 4, protections, 0];
+            let mut note = Section::new(".note.gnu.property", abi::SHT_NOTE, abi::SHF_ALLOC);
+            note.append(words.map(u32::to_le_bytes).as_flattened(), 8);
+            object.add_section(note);
+        }
+    }
+}
+
+impl Backend for Generator<'_> {
+    fn select(&mut self, selector: Selector<'_>) -> Result<Function, (ir::Inst, String)> {
+        let func = select::run(selector, self.features)?;
+        self.frame = frame::Plan::new(&func, self.attrs, self.features);
+        Ok(func)
+    }
+
+    fn registers(&self, _: &Function) -> Registers<'_> {
+        Registers { order: &self.frame.allocation_order, callee_saved: regs::CALLEE_SAVED }
+    }
+
+    fn complete(&mut self, func: &mut Function) -> Result<(), String> {
+        peephole::run(func, self.optimize);
+        self.frame.build(func, self.attrs, self.optimize)?;
+        if self.unit.flag("cf-protection-branch") != 0 {
+            peephole::mark_branch_targets(func, !self.attrs.has(AttrKind::NoCfCheck));
+        }
+        Ok(())
+    }
+
+    fn describe_frame(&self, func: &mut Function) {
+        self.frame.describe(func);
+    }
+
+    fn alignments(&self) -> (Align, Align) {
+        (Align::covering(16), Align::covering(16))
+    }
+
+    fn encode(&self, func: &Function, inst: &Inst, sink: &mut Sink) {
+        machine::expand(func, inst, self.features, |inst| encode::encode(inst, sink));
+    }
+
+    fn branch_size(&self, condition: Option<u8>, distance: i64) -> u8 {
+        if i8::try_from(distance - 2).is_ok() { 2 } else { 5 + u8::from(condition.is_some()) }
+    }
+
+    fn encode_branch(&self, condition: Option<u8>, size: u8, distance: i64, out: &mut Vec<u8>) {
+        encode::branch(condition, size, distance, out);
+    }
+
+    fn print(&self, func: &Function, inst: &Inst, labels: &Labels<'_>, out: &mut Vec<u8>) {
+        machine::expand(func, inst, self.features, |inst| print::instruction(inst, &|out, symbol| labels.write(out, symbol), out));
+    }
+
+    fn print_branch(&self, condition: Option<u8>, size: u8, label: &str, out: &mut Vec<u8>) {
+        print::branch(condition, size, label, out);
+    }
+
+    fn inline_asm_text(&self, func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &Labels<'_>) -> Result<Vec<u8>, String> {
+        print::inline_asm(func, inst, pieces, labels)
+    }
+}

@@ -1,0 +1,104 @@
+//! The `llvm.x86` intrinsics, from a table of those that are one instruction.
+
+use limpid_codegen::select::Select;
+use limpid_ir::{Inst, Type, Value};
+use limpid_mir::Opcode;
+
+use super::X86Selector;
+use super::operands::*;
+use crate::opcodes::*;
+use crate::regs::{RCX, cc, xmm};
+
+/// By name, without the instruction set at its start or the width at its end.
+const INSTRUCTIONS: &[(&str, Opcode)] = &[
+    ("pmovmskb", PMOVMSKB), ("movmsk.ps", MOVMSKPS), ("movmsk.pd", MOVMSKPD), ("pmadd.wd", PMADDWD),
+    ("pmadd.ub.sw", PMADDUBSW), ("pmulh.w", PMULHW), ("pmulhu.w", PMULHUW), ("pmul.hr.sw", PMULHRSW),
+    ("psad.bw", PSADBW), ("mpsadbw", MPSADBW), ("pavg.b", PAVGB), ("pavg.w", PAVGW), ("packsswb", PACKSSWB),
+    ("packssdw", PACKSSDW), ("packuswb", PACKUSWB), ("packusdw", PACKUSDW), ("pshuf.b", PSHUFB), ("phadd.w", PHADDW),
+    ("phadd.d", PHADDD), ("phadd.sw", PHADDSW), ("phsub.w", PHSUBW), ("phsub.d", PHSUBD), ("phsub.sw", PHSUBSW),
+    ("psign.b", PSIGNB), ("psign.w", PSIGNW), ("psign.d", PSIGND), ("phminposuw", PHMINPOSUW), ("psll.w", PSLLW),
+    ("psll.d", PSLLD), ("psll.q", PSLLQ), ("psrl.w", PSRLW), ("psrl.d", PSRLD), ("psrl.q", PSRLQ), ("psra.w", PSRAW),
+    ("psra.d", PSRAD), ("pslli.w", PSLLW_IMM), ("pslli.d", PSLLD_IMM), ("pslli.q", PSLLQ_IMM), ("psrli.w", PSRLW_IMM),
+    ("psrli.d", PSRLD_IMM), ("psrli.q", PSRLQ_IMM), ("psrai.w", PSRAW_IMM), ("psrai.d", PSRAD_IMM), ("psllv.d", VPSLLVD),
+    ("psllv.q", VPSLLVQ), ("psrlv.d", VPSRLVD), ("psrlv.q", VPSRLVQ), ("psrav.d", VPSRAVD), ("permd", VPERMD),
+    ("permps", VPERMD), ("min.ps", MINPS), ("min.pd", MINPD), ("min.ss", MINSS), ("min.sd", MINSD), ("max.ps", MAXPS),
+    ("max.pd", MAXPD), ("max.ss", MAXSS), ("max.sd", MAXSD), ("cmp.ps", CMPPS), ("cmp.pd", CMPPD), ("cmp.ss", CMPSS),
+    ("cmp.sd", CMPSD), ("rcp.ps", RCPPS), ("rcp.ss", RCPSS), ("rsqrt.ps", RSQRTPS), ("rsqrt.ss", RSQRTSS),
+    ("round.ps", ROUNDPS), ("round.pd", ROUNDPD), ("round.ss", ROUNDSS), ("round.sd", ROUNDSD), ("hadd.ps", HADDPS),
+    ("hadd.pd", HADDPD), ("hsub.ps", HSUBPS), ("hsub.pd", HSUBPD), ("addsub.ps", ADDSUBPS), ("addsub.pd", ADDSUBPD),
+    ("dpps", DPPS), ("dp.ps", DPPS), ("insertps", INSERTPS), ("cvtps2dq", CVTPS2DQ), ("cvt.ps2dq", CVTPS2DQ),
+    ("cvttps2dq", CVTTPS2DQ), ("cvtt.ps2dq", CVTTPS2DQ), ("cvtss2si", CVTSS2SI), ("cvtss2si64", CVTSS2SI),
+    ("cvtsd2si", CVTSD2SI), ("cvtsd2si64", CVTSD2SI), ("cvttss2si", CVTTSS2SI), ("cvttss2si64", CVTTSS2SI),
+    ("cvttsd2si", CVTTSD2SI), ("cvttsd2si64", CVTTSD2SI), ("cvtsd2ss", CVTSD2SS), ("aesenc", AESENC),
+    ("aesenclast", AESENCLAST), ("aesdec", AESDEC), ("aesdeclast", AESDECLAST), ("aesimc", AESIMC),
+    ("aeskeygenassist", AESKEYGENASSIST), ("pclmulqdq", PCLMULQDQ), ("sha1rnds4", SHA1RNDS4), ("sha1nexte", SHA1NEXTE),
+    ("sha1msg1", SHA1MSG1), ("sha1msg2", SHA1MSG2), ("sha256rnds2", SHA256RNDS2), ("sha256msg1", SHA256MSG1),
+    ("sha256msg2", SHA256MSG2), ("bzhi", BZHI), ("bextr", BEXTR), ("pdep", PDEP), ("pext", PEXT), ("crc32", CRC32),
+    ("ptestz", PTEST), ("ptestc", PTEST), ("ptestnzc", PTEST), ("pause", PAUSE), ("lfence", LFENCE), ("mfence", MFENCE),
+    ("sfence", SFENCE), ("vzeroupper", VZEROUPPER), ("rdtsc", RDTSC), ("xgetbv", XGETBV), ("clflush", CLFLUSH),
+    ("ldmxcsr", LDMXCSR), ("stmxcsr", STMXCSR),
+];
+
+const INSTRUCTION_SETS: [&str; 10] = ["sse", "sse2", "sse3", "ssse3", "sse41", "sse42", "avx", "avx2", "bmi", "aesni"];
+
+fn stem(name: &str) -> Option<&str> {
+    let rest = name.strip_prefix("llvm.x86.")?;
+    let rest = rest.split_once('.').filter(|(set, _)| INSTRUCTION_SETS.contains(set)).map_or(rest, |(_, rest)| rest);
+    let widths = [".8", ".16", ".32", ".64", ".128", ".256"];
+    std::iter::successors(Some(rest), |rest| widths.iter().find_map(|width| rest.strip_suffix(width))).last()
+}
+
+impl X86Selector<'_> {
+    /// Returns whether the intrinsic is one that this target knows.
+    pub(super) fn target_intrinsic(&mut self, inst: Inst, args: &[Value]) -> bool {
+        let name = self.unit.name_of(self.ir.operand(inst, 0));
+        let Some(stem) = std::str::from_utf8(&name).ok().and_then(stem) else { return false };
+        let Some(&(_, opcode)) = INSTRUCTIONS.iter().find(|entry| entry.0 == stem) else { return false };
+        let (description, ty) = (describe(opcode).expect("an x86 opcode"), self.ir.ty(inst));
+        let widest = args.iter().map(|&arg| self.size(arg)).max().unwrap_or(0);
+        let size = if description.has(Traits::WIDENS) || opcode == CRC32 { self.size(inst.into()) } else { widest };
+        if ty == Type::VOID {
+            // The compiler manages the upper halves itself, and may have values in them here.
+            let places: Vec<Place> = args.iter().map(|&pointer| self.memory(pointer)).collect();
+            self.op(if opcode == VZEROUPPER { Opcode::NOP } else { opcode }, 0, &places);
+            return true;
+        }
+        let to = self.result(inst);
+        let immediate = args.last().and_then(|&last| self.cx.as_unsigned(last)).filter(|_| description.has(Traits::IMM8));
+        let operands = &args[..args.len() - usize::from(immediate.is_some())];
+        let mut regs: Vec<_> = operands.iter().map(|&arg| self.reg(arg)).collect();
+        let immediate = immediate.map(|value| imm(value.min(255) as u8));
+        match (opcode, description.form) {
+            (RDTSC, _) => self.register_pair(inst, opcode, &[]),
+            (XGETBV, _) => {
+                self.copy(RCX, regs[0]);
+                self.register_pair(inst, opcode, &[read(RCX)]);
+            }
+            (PTEST, _) => {
+                self.op(Opcode::CONSTANT, 4, &[write(to), imm(0)]);
+                self.op(opcode, size, &[read(regs[0]), read(regs[1])]);
+                self.op(SETCC, 1, &[modify(to)]).variant = [("ptestz", cc::EQUAL), ("ptestc", cc::BELOW)].iter().find(|entry| entry.0 == stem).map_or(cc::ABOVE, |entry| entry.1);
+            }
+            (CRC32, _) => self.two_address(opcode, size, to, regs[0], read(regs[1])).variant = self.size(args[1]),
+            (SHA256RNDS2, _) => {
+                self.copy(xmm(0), regs[2]);
+                self.combine(opcode, size, to, regs[0], &[read(regs[1]), IMPLICIT, read(xmm(0))]);
+            }
+            (_, Form::Extended) if immediate.is_none() => {
+                let count = self.new_reg(Type::FP128);
+                self.op(MOVD_IN, 4, &[write(count), read(regs[1])]);
+                let by_register = INSTRUCTIONS.iter().find(|entry| entry.0 == stem.replace("i.", ".")).map_or(opcode, |entry| entry.1);
+                self.combine(by_register, size, to, regs[0], &[read(count)]);
+            }
+            (_, Form::Binary | Form::Extended) => {
+                if opcode == VPERMD {
+                    regs.reverse();
+                }
+                let right = (description.form == Form::Binary).then(|| read(regs[regs.len() - 1]));
+                self.combine(opcode, size, to, regs[0], &right.into_iter().chain(immediate).collect::<Vec<_>>());
+            }
+            _ => _ = self.op(opcode, size, &[write(to)].into_iter().chain(regs.into_iter().map(read)).chain(immediate).collect::<Vec<_>>()),
+        }
+        true
+    }
+}
