@@ -1,1 +1,21 @@
-//! DWARF and unwind tables.
+//! DWARF and unwind tables, as bytes and relocations in a [`limpid_elf::Object`].
+//!
+//! [`FunctionDebug::new`] does the work that concerns one function alone, on any thread. [`write_debug_info`] then
+//! joins the functions with the module's types and variables. Unwind tables are split the same way, between
+//! [`UnwindProgram::new`] and [`write_unwind_table`].
+
+mod buffer;
+mod expression;
+mod function;
+mod input;
+mod lines;
+mod locations;
+mod node;
+mod scopes;
+mod unit;
+mod unwind;
+
+pub use function::FunctionDebug;
+pub use input::*;
+pub use unit::write_debug_info;
+pub use unwind::{Cfi, UnwindEntry, UnwindProgram, UnwindTable, write_unwind_table};

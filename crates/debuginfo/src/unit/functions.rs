@@ -1,0 +1,193 @@
+//! The entries for code: functions, their blocks and inlined calls, and the variables, labels and calls in those.
+//!
+//! Every copy of a scope lists all the variables that the scope declares, found or not. One that was left out would
+//! let an outer variable of the same name show through.
+
+use gimli::constants::*;
+use limpid_ir::{Field, Md, Node, NodeKind};
+
+use super::UnitWriter;
+use super::attributes::tag_of;
+use super::entries::Referent;
+use super::walk::Task;
+use crate::Version;
+use crate::expression::Code;
+use crate::function::{CallSite, Whereabouts};
+use crate::locations::Location;
+use crate::node::node_at;
+use crate::scopes::{ROOT, ScopeIndex};
+
+/// The positions of the items that belong to `scope`, in a list sorted by scope.
+fn in_scope<T>(items: &[T], scope: ScopeIndex, scope_of: impl Fn(&T) -> ScopeIndex) -> std::ops::Range<usize> {
+    let start = items.partition_point(|item| scope_of(item) < scope);
+    start..start + items[start..].iter().take_while(|item| scope_of(item) == scope).count()
+}
+
+impl<'a> UnitWriter<'a, '_> {
+    /// DWARF 4 has call sites as a GNU extension.
+    fn standard_or_gnu<T>(&self, standard: T, gnu: T) -> T {
+        if self.version == Version::V5 { standard } else { gnu }
+    }
+
+    pub(super) fn function(&mut self, index: u32) {
+        let (md, function) = (self.functions[index as usize].1.subprogram, self.functions[index as usize].1);
+        let Some(node) = self.cx.node(md).filter(|_| self.outline.code_offsets[index as usize] == 0) else { return };
+        let offset = self.out.begin(DW_TAG_subprogram);
+        self.outline.code_offsets[index as usize] = offset;
+        self.out.code_ranges(self.function_addresses[index as usize], function.scopes.ranges(ROOT));
+        self.out.begin_expression(DW_AT_frame_base, 1).bytes.push(DW_OP_call_frame_cfa.0);
+        self.out.flag(
+            self.standard_or_gnu(DW_AT_call_all_tail_calls, DW_AT_GNU_all_tail_call_sites),
+            function.describes_calls,
+        );
+        let first = self.tasks.len();
+        if self.outline[md].is_abstract {
+            self.reference(DW_AT_abstract_origin, Some(md));
+        } else {
+            self.outline.set_offset(md, offset);
+            self.attributes(md, node, DW_TAG_subprogram);
+            self.push_parameters(node_at(self.cx, node, Field::Type), false);
+            self.push_list(node, Field::TemplateParams);
+        }
+        self.scope_contents(index, ROOT, first);
+    }
+
+    pub(super) fn scope(&mut self, function: u32, index: ScopeIndex) {
+        let (scopes, first) = (&self.functions[function as usize].1.scopes, self.tasks.len());
+        let scope = &scopes.list[index as usize];
+        let call_site = scope.call_site.and_then(|call_site| self.cx.node(call_site));
+        if call_site.is_none() && !self.outline[scope.node].has_declarations {
+            self.calls(function, index);
+            self.tasks.extend(scopes.children(index).map(|child| Task::Scope(function, child)));
+            return self.tasks[first..].reverse();
+        }
+        let offset = self.out.begin(if call_site.is_some() { DW_TAG_inlined_subroutine } else { DW_TAG_lexical_block });
+        if self.is_copy(function, index) {
+            self.reference(DW_AT_abstract_origin, Some(scope.node));
+        } else {
+            self.outline.set_offset(scope.node, offset);
+        }
+        self.out.code_ranges(self.function_addresses[function as usize], scopes.ranges(index));
+        if let Some(call_site) = call_site {
+            if let Some(file) = node_at(self.cx, call_site, Field::Scope).and_then(|scope| scope.reference(Field::File))
+            {
+                self.out.number(DW_AT_call_file, self.files.number(file));
+            }
+            self.out.number(DW_AT_call_line, call_site.get(Field::Line));
+            self.out.nonzero(DW_AT_call_column, call_site.get(Field::Column));
+        }
+        self.scope_contents(function, index, first);
+    }
+
+    /// Whether a scope is also described in the abstract.
+    fn is_copy(&self, function: u32, scope: ScopeIndex) -> bool {
+        let function = self.functions[function as usize].1;
+        function.scopes.list[scope as usize].is_inlined || self.outline[function.subprogram].is_abstract
+    }
+
+    /// Ends the attributes of a scope's entry and writes its children, which include the tasks from `first` on.
+    fn scope_contents(&mut self, function_index: u32, scope: ScopeIndex, first: usize) {
+        let (function, is_copy) = (self.functions[function_index as usize].1, self.is_copy(function_index, scope));
+        let members = self.outline.members_of(Some(function.scopes.list[scope as usize].node));
+        let is_local = |node: &Node| matches!(node.kind, NodeKind::LocalVariable | NodeKind::Label);
+        let mut has_children = !in_scope(&function.calls, scope, |call| call.scope).is_empty();
+        for position in members.clone() {
+            let md = self.outline.member(position);
+            match self.cx.node(md) {
+                Some(node) if is_local(node) => has_children = true,
+                Some(node) if !is_copy && node.kind != NodeKind::LexicalBlock => self.tasks.push(Task::Node(md)),
+                _ => {}
+            }
+        }
+        self.tasks.extend(function.scopes.children(scope).map(|child| Task::Scope(function_index, child)));
+        has_children |= self.tasks.len() > first;
+        self.out.end(has_children);
+        if !has_children {
+            return;
+        }
+        self.tasks.push(Task::EndChildren);
+        self.tasks[first..].reverse();
+
+        for position in in_scope(&function.locals, scope, |local| local.scope) {
+            self.outline[function.locals[position].node].local = position as u32 + 1;
+        }
+        for position in members {
+            let md = self.outline.member(position);
+            if let Some(node) = self.cx.node(md).filter(|node| is_local(node)) {
+                self.local(function_index, md, node, is_copy);
+            }
+        }
+        self.calls(function_index, scope);
+    }
+
+    fn local(&mut self, function: u32, md: Md, node: &'a Node, is_copy: bool) {
+        let (address, function) = (self.function_addresses[function as usize], self.functions[function as usize].1);
+        let position = std::mem::take(&mut self.outline[md].local).checked_sub(1);
+        let tag = tag_of(node).unwrap_or(DW_TAG_variable);
+        let offset = self.out.begin(tag);
+        match position.map(|position| &function.locals[position as usize].whereabouts) {
+            None | Some(Whereabouts::Variable(Location::Nowhere)) => {}
+            Some(Whereabouts::Variable(Location::Single(range))) => {
+                self.out.expression(DW_AT_location, &function.code, range.clone())
+            }
+            Some(Whereabouts::Variable(Location::List(range))) => {
+                self.out.location_list(address, &function.code, range.clone())
+            }
+            Some(&Whereabouts::Label(offset)) => self.out.code_address(DW_AT_low_pc, address, offset),
+        }
+        if is_copy {
+            self.out.reference(DW_AT_abstract_origin, Referent::Node(md));
+        } else {
+            self.outline.set_offset(md, offset);
+            self.attributes(md, node, tag);
+        }
+        self.out.end(false);
+    }
+
+    fn calls(&mut self, function: u32, scope: ScopeIndex) {
+        let calls = &self.functions[function as usize].1.calls;
+        calls[in_scope(calls, scope, |call| call.scope)].iter().for_each(|call| self.call(function, call));
+    }
+
+    fn call(&mut self, function: u32, call: &CallSite) {
+        let (address, function) = (self.function_addresses[function as usize], self.functions[function as usize].1);
+        self.out.begin(self.standard_or_gnu(DW_TAG_call_site, DW_TAG_GNU_call_site));
+        self.out.code_address(self.standard_or_gnu(DW_AT_call_return_pc, DW_AT_low_pc), address, call.return_offset);
+        let origin = self.standard_or_gnu(DW_AT_call_origin, DW_AT_abstract_origin);
+        match (call.callee, &call.target) {
+            (Some(callee), _) if self.outline[callee].function != 0 => {
+                self.out.reference(origin, Referent::CodeOf(callee))
+            }
+            (Some(callee), _) if self.outline.is_declaration(callee) => {
+                self.out.reference(origin, Referent::Node(callee))
+            }
+            (_, Some(target)) => {
+                self.out.expression(
+                    self.standard_or_gnu(DW_AT_call_target, DW_AT_GNU_call_site_target),
+                    &function.code,
+                    target.clone(),
+                );
+            }
+            _ => {}
+        }
+        self.out.flag(self.standard_or_gnu(DW_AT_call_tail_call, DW_AT_GNU_tail_call), call.is_tail);
+        self.out.end(!call.arguments.is_empty());
+        if call.arguments.is_empty() {
+            return;
+        }
+        let mut register_code = Code::default();
+        for (register, value) in &function.arguments[call.arguments.start as usize..call.arguments.end as usize] {
+            self.out.begin(self.standard_or_gnu(DW_TAG_call_site_parameter, DW_TAG_GNU_call_site_parameter));
+            register_code.truncate(0);
+            register_code.register(*register);
+            self.out.expression(DW_AT_location, &register_code, 0..register_code.len());
+            self.out.expression(
+                self.standard_or_gnu(DW_AT_call_value, DW_AT_GNU_call_site_value),
+                &function.code,
+                value.clone(),
+            );
+            self.out.end(false);
+        }
+        self.out.end_children();
+    }
+}
