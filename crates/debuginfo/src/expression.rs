@@ -237,6 +237,7 @@ impl Code {
 /// The operations of an expression that compute something.
 pub fn computation(words: &[u64]) -> SmallVec<[(u64, &[u64]); 8]> {
     limpid_ir::expression_operations(words)
+        .map(|operation| (operation[0], &operation[1..]))
         .filter(|operation| !matches!(operation.0, llvm_op::FRAGMENT | llvm_op::TAG_OFFSET))
         .collect()
 }
@@ -264,7 +265,7 @@ impl crate::Fragment {
             return None;
         }
         match limpid_ir::expression_operations(words).last()? {
-            (llvm_op::FRAGMENT, &[offset, size]) => Some(Self { offset, size }),
+            &[llvm_op::FRAGMENT, offset, size] => Some(Self { offset, size }),
             _ => None,
         }
     }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::expression::Code;
 use crate::lines::Sequence;
 use crate::locations::{Location, LocationWriter};
-use crate::scopes::{ROOT, ScopeFinder, ScopeIndex, Scopes};
+use crate::scopes::{ScopeFinder, ScopeIndex, Scopes};
 use crate::{Binding, Call, FunctionInfo, LineRow, Operand, Version};
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,6 @@ pub(crate) struct Local {
 
 #[derive(Clone, Debug)]
 pub(crate) struct CallSite {
-    pub scope: ScopeIndex,
     pub return_offset: u32,
     pub callee: Option<Md>,
     /// An expression in the function's code.
@@ -45,7 +44,7 @@ pub struct FunctionDebug {
     pub(crate) size: u32,
     pub(crate) lines: Sequence,
     pub(crate) scopes: Scopes,
-    /// In order of scope, as are the calls.
+    /// In order of scope.
     pub(crate) locals: Vec<Local>,
     pub(crate) calls: Vec<CallSite>,
     pub(crate) describes_calls: bool,
@@ -93,16 +92,11 @@ impl FunctionDebug {
             arguments: Vec::new(),
             code: writer.code,
         };
-        for call in info.calls.iter().flatten() {
-            let location = call.loc.map(|loc| function.location(loc));
-            let scope = location.and_then(|location| finder.find(cx, location.scope, location.inlined_at));
-            debug.add_call(version, scope.unwrap_or(ROOT), call);
-        }
-        debug.calls.sort_by_key(|call| call.scope);
+        info.calls.iter().flatten().for_each(|call| debug.add_call(version, call));
         Some(debug)
     }
 
-    fn add_call(&mut self, version: Version, scope: ScopeIndex, call: &Call) {
+    fn add_call(&mut self, version: Version, call: &Call) {
         let mut value = |operand: Operand| {
             let start = self.code.len();
             self.code.push(version, operand).map(|()| start..self.code.len())
@@ -112,7 +106,6 @@ impl FunctionDebug {
             .extend(call.arguments.iter().filter_map(|&(register, operand)| Some((register, value(operand)?))));
         let &Call { return_offset, callee, is_tail, .. } = call;
         self.calls.push(CallSite {
-            scope,
             return_offset,
             callee,
             target,

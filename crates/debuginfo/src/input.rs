@@ -110,7 +110,6 @@ pub struct Label {
 pub struct Call {
     /// The end of the instruction.
     pub return_offset: u32,
-    pub loc: Option<Loc>,
     /// The callee's `DISubprogram`.
     pub callee: Option<Md>,
     /// For an indirect call, a place that holds the callee's address and survives the call.

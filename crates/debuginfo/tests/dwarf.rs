@@ -38,7 +38,7 @@ fn describe(cx: &Context, function: &Function) -> FunctionInfo {
             let callee =
                 function.operand(inst, 0).as_global().and_then(|callee| cx.global(callee).attachment(MdKind::DBG));
             let arguments = [(5, Operand::EntryValue(4))].into_iter().collect();
-            calls.push(Call { return_offset: offset + 1, loc, callee, target: None, is_tail: false, arguments });
+            calls.push(Call { return_offset: offset + 1, callee, target: None, is_tail: false, arguments });
         }
     }
     info

@@ -17,12 +17,6 @@ use crate::locations::Location;
 use crate::node::node_at;
 use crate::scopes::{ROOT, ScopeIndex};
 
-/// The positions of the items that belong to `scope`, in a list sorted by scope.
-fn in_scope<T>(items: &[T], scope: ScopeIndex, scope_of: impl Fn(&T) -> ScopeIndex) -> std::ops::Range<usize> {
-    let start = items.partition_point(|item| scope_of(item) < scope);
-    start..start + items[start..].iter().take_while(|item| scope_of(item) == scope).count()
-}
-
 impl<'a> UnitWriter<'a, '_> {
     /// DWARF 4 has call sites as a GNU extension.
     fn standard_or_gnu<T>(&self, standard: T, gnu: T) -> T {
@@ -57,7 +51,6 @@ impl<'a> UnitWriter<'a, '_> {
         let scope = &scopes.list[index as usize];
         let call_site = scope.call_site.and_then(|call_site| self.cx.node(call_site));
         if call_site.is_none() && !self.outline[scope.node].has_declarations {
-            self.calls(function, index);
             self.tasks.extend(scopes.children(index).map(|child| Task::Scope(function, child)));
             return self.tasks[first..].reverse();
         }
@@ -89,8 +82,10 @@ impl<'a> UnitWriter<'a, '_> {
     fn scope_contents(&mut self, function_index: u32, scope: ScopeIndex, first: usize) {
         let (function, is_copy) = (self.functions[function_index as usize].1, self.is_copy(function_index, scope));
         let members = self.outline.members_of(Some(function.scopes.list[scope as usize].node));
+        // Calls go directly under the function, which is the only place where LLVM's verifier can cope with them.
+        let calls = if scope == ROOT { &function.calls[..] } else { &[] };
         let is_local = |node: &Node| matches!(node.kind, NodeKind::LocalVariable | NodeKind::Label);
-        let mut has_children = !in_scope(&function.calls, scope, |call| call.scope).is_empty();
+        let mut has_children = !calls.is_empty();
         for position in members.clone() {
             let md = self.outline.member(position);
             match self.cx.node(md) {
@@ -108,8 +103,10 @@ impl<'a> UnitWriter<'a, '_> {
         self.tasks.push(Task::EndChildren);
         self.tasks[first..].reverse();
 
-        for position in in_scope(&function.locals, scope, |local| local.scope) {
-            self.outline[function.locals[position].node].local = position as u32 + 1;
+        let start = function.locals.partition_point(|local| local.scope < scope);
+        for (position, local) in (start..).zip(&function.locals[start..]).take_while(|(_, local)| local.scope == scope)
+        {
+            self.outline[local.node].local = position as u32 + 1;
         }
         for position in members {
             let md = self.outline.member(position);
@@ -117,7 +114,7 @@ impl<'a> UnitWriter<'a, '_> {
                 self.local(function_index, md, node, is_copy);
             }
         }
-        self.calls(function_index, scope);
+        calls.iter().for_each(|call| self.call(function_index, call));
     }
 
     fn local(&mut self, function: u32, md: Md, node: &'a Node, is_copy: bool) {
@@ -142,11 +139,6 @@ impl<'a> UnitWriter<'a, '_> {
             self.attributes(md, node, tag);
         }
         self.out.end(false);
-    }
-
-    fn calls(&mut self, function: u32, scope: ScopeIndex) {
-        let calls = &self.functions[function as usize].1.calls;
-        calls[in_scope(calls, scope, |call| call.scope)].iter().for_each(|call| self.call(function, call));
     }
 
     fn call(&mut self, function: u32, call: &CallSite) {
