@@ -1,1 +1,16 @@
-//! Aliasing, ranges and induction variables.
+//! What can be known about code without changing it: effects, aliasing, ranges and induction variables.
+
+mod alias;
+mod assumptions;
+mod bits;
+mod effects;
+mod facts;
+mod range;
+mod type_aliasing;
+
+pub use alias::{AliasAnalysis, MemoryRef, PointerUsage, is_dereferenceable, strip_offsets, underlying_pointer};
+pub use assumptions::{Assumptions, Relation};
+pub use bits::{KnownBits, low_mask, sign_bit, to_signed};
+pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};
+pub use facts::{Facts, tracked_width};
+pub use range::Range;

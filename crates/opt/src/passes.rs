@@ -1,0 +1,139 @@
+//! The passes by name, and the one place that runs them.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use limpid_ir::*;
+use rayon::prelude::*;
+
+use crate::{Level, Options, cfg, dead_code, hints, module, pipeline, simplify, sroa};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pass {
+    name: &'static str,
+    run: fn(&mut Editor<'_>),
+}
+
+macro_rules! function_passes {
+    ($($constant:ident $name:literal $run:path,)*) => {
+        $(pub(crate) const $constant: Pass = Pass { name: $name, run: $run };)*
+        const FUNCTION_PASSES: &[Pass] = &[$($constant,)*];
+    };
+}
+
+function_passes! {
+    SROA "sroa" sroa::replace_aggregates,
+    SIMPLIFY "simplify" simplify::simplify,
+    GVN "gvn" simplify::number_values,
+    CLEAN_CFG "clean-cfg" cfg::clean_up,
+    FLATTEN_CFG "flatten-cfg" cfg::flatten,
+    DCE "dce" dead_code::remove_dead_code,
+    LOWER_HINTS "lower-hints" hints::lower_hints,
+}
+
+type ModulePass = fn(&mut Module, &Runner<'_>);
+
+const MODULE_PASSES: &[(&str, ModulePass)] = &[
+    ("inline", module::bottom_up::inline_and_infer),
+    ("always-inline", pipeline::inline_required),
+    ("globaldce", |module, _| module::dead_globals::remove(module)),
+    ("globalopt", |module, _| module::variables::optimize(module)),
+    ("constant-args", |module, _| module::arguments::propagate_constants(module)),
+    ("dead-args", |module, _| module::arguments::drop_unused(module)),
+    ("inferattrs", |module, _| module::library::annotate(module)),
+    ("lookup-tables", |module, _| pipeline::build_lookup_tables(module)),
+];
+
+/// LLVM's names for passes that do much the same.
+const SYNONYMS: &[(&str, &str)] = &[
+    ("mem2reg", "sroa"),
+    ("instcombine", "simplify"),
+    ("instsimplify", "simplify"),
+    ("correlated-propagation", "simplify"),
+    ("early-cse", "gvn"),
+    ("simplifycfg", "flatten-cfg"),
+    ("adce", "dce"),
+];
+
+pub(crate) struct Runner<'o> {
+    pub options: &'o Options,
+    started: AtomicUsize,
+}
+
+impl<'o> Runner<'o> {
+    pub fn new(options: &'o Options) -> Self {
+        Self { options, started: AtomicUsize::new(0) }
+    }
+
+    /// Runs `step` as an optional pass, and returns whether it changed the function.
+    pub fn step(&self, editor: &mut Editor<'_>, name: &str, step: impl FnOnce(&mut Editor<'_>)) -> bool {
+        if self.options.pass_limit.is_some_and(|limit| self.started.fetch_add(1, Relaxed) >= limit) {
+            return false;
+        }
+        let before = editor.edit_count();
+        step(editor);
+        let has_changed = editor.edit_count() != before;
+        if let Some(observe) = self.options.after_each_pass.filter(|_| has_changed) {
+            let mut copy = editor.func().clone();
+            Editor::new(editor.cx, &mut copy).compact();
+            observe(editor.cx, &copy, name);
+        }
+        has_changed
+    }
+
+    /// Runs each pass, and returns whether any changed the function.
+    pub fn run(&self, editor: &mut Editor<'_>, passes: &[Pass]) -> bool {
+        passes.iter().fold(false, |has_changed, pass| self.step(editor, pass.name, pass.run) | has_changed)
+    }
+}
+
+/// Edits `func`, and compacts it if that changed it.
+pub(crate) fn edit<R>(cx: &Context, func: &mut Function, action: impl FnOnce(&mut Editor<'_>) -> R) -> R {
+    let mut editor = Editor::new(cx, func);
+    let result = action(&mut editor);
+    if editor.edit_count() != 0 {
+        editor.compact();
+    }
+    result
+}
+
+/// Edits every function in parallel. The results are in source order.
+pub(crate) fn edit_each<R: Send>(module: &mut Module, action: impl Fn(&mut Editor<'_>) -> R + Sync) -> Vec<R> {
+    let cx = &module.context;
+    module.bodies.par_iter_mut().with_max_len(16).flatten().map(|func| edit(cx, func, &action)).collect()
+}
+
+/// Whether passes that the program does not need may change this function.
+pub(crate) fn is_optimizable(cx: &Context, function: Global) -> bool {
+    let attrs = &cx.function_attrs(function).function;
+    !attrs.has(AttrKind::OptNone) && !attrs.has(AttrKind::Naked) && !attrs.has(AttrKind::PresplitCoroutine)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("unknown pass '{0}'; the passes are {names}", names = pass_names().collect::<Vec<_>>().join(", "))]
+pub struct UnknownPass(pub String);
+
+pub fn pass_names() -> impl Iterator<Item = &'static str> {
+    FUNCTION_PASSES.iter().map(|pass| pass.name).chain(MODULE_PASSES.iter().map(|pass| pass.0))
+}
+
+/// Runs passes named in a comma-separated list. With an unknown name, none runs.
+pub fn run_passes(module: &mut Module, names: &str) -> Result<(), UnknownPass> {
+    run_passes_with(module, names, &Options::new(Level::O2))
+}
+
+pub fn run_passes_with(module: &mut Module, names: &str, options: &Options) -> Result<(), UnknownPass> {
+    let own_name = |name| SYNONYMS.iter().find(|synonym| synonym.0 == name).map_or(name, |synonym| synonym.1);
+    let names: Vec<&str> = names.split(',').map(str::trim).map(own_name).collect();
+    if let Some(unknown) = names.iter().find(|&&name| pass_names().all(|known| known != name)) {
+        return Err(UnknownPass((*unknown).to_owned()));
+    }
+    let runner = Runner::new(options);
+    for name in names {
+        if let Some(&pass) = FUNCTION_PASSES.iter().find(|pass| pass.name == name) {
+            edit_each(module, |editor| is_optimizable(editor.cx, editor.global()) && runner.run(editor, &[pass]));
+        }
+        MODULE_PASSES.iter().filter(|pass| pass.0 == name).for_each(|pass| pass.1(module, &runner));
+    }
+    module.declare_externals();
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The order of the passes.
+//!
+//! Functions are first cleaned up alone, then inlined bottom-up with light clean-up. The costly passes
+//! run last, once, on the functions that survive.
+
+use limpid_ir::*;
+use rayon::prelude::*;
+
+use crate::cfg::lookup_table;
+use crate::module::{arguments, bottom_up, dead_globals, library, variables};
+use crate::passes::*;
+use crate::{Level, Options, hints};
+
+/// Optimizes `module` on the current thread pool, with the same result for any number of threads.
+pub fn optimize(module: &mut Module, options: &Options) {
+    let runner = Runner::new(options);
+    if options.level == Level::O0 {
+        inline_required(module, &runner);
+        edit_each(module, hints::lower_hints);
+    } else {
+        library::annotate(module);
+        edit_each(module, |editor| {
+            is_optimizable(editor.cx, editor.global()) && runner.run(editor, &[SROA, SIMPLIFY, CLEAN_CFG])
+        });
+        dead_globals::remove(module);
+        variables::optimize(module);
+        arguments::propagate_constants(module);
+        build_lookup_tables(module);
+        bottom_up::inline_and_infer(module, &runner);
+        dead_globals::drop_borrowed_definitions(module);
+        dead_globals::remove(module);
+        arguments::drop_unused(module);
+        edit_each(module, |editor| {
+            hints::lower_hints(editor);
+            if is_optimizable(editor.cx, editor.global()) {
+                finish_function(editor, &runner);
+            }
+        });
+        dead_globals::remove(module);
+    }
+    module.declare_externals();
+}
+
+/// Tidies a function whose callees are in it, so that its size and its effects can be judged.
+pub(crate) fn prepare_for_callers(editor: &mut Editor<'_>, runner: &Runner<'_>, has_inlined: bool) {
+    if has_inlined {
+        runner.run(editor, &[SROA, SIMPLIFY, CLEAN_CFG]);
+    }
+}
+
+fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
+    runner.run(editor, &[GVN, DCE, FLATTEN_CFG, SIMPLIFY]);
+}
+
+/// Inlines `alwaysinline` functions, and drops those that nothing needs any more.
+pub(crate) fn inline_required(module: &mut Module, runner: &Runner<'_>) {
+    let cx = &module.context;
+    if module.functions().any(|func| cx.function_attrs(func.global()).function.has(AttrKind::AlwaysInline)) {
+        bottom_up::inline_required(module, runner);
+        dead_globals::drop_borrowed_definitions(module);
+        dead_globals::remove_inlined(module);
+    }
+}
+
+pub(crate) fn build_lookup_tables(module: &mut Module) {
+    let cx = &module.context;
+    let plans = |func: &mut Function| {
+        let allows_tables = cx.function_attrs(func.global()).function.string("no-jump-tables") != Some(b"true");
+        let editor = Editor::new(cx, func);
+        let blocks = editor.blocks().filter(|_| allows_tables && is_optimizable(cx, editor.global()));
+        (editor.global(), blocks.filter_map(|block| lookup_table::plan(&editor, block)).collect::<Vec<_>>())
+    };
+    let all: Vec<_> = module.bodies.par_iter_mut().flatten().map(plans).filter(|entry| !entry.1.is_empty()).collect();
+    for (global, plans) in all {
+        let tables: Vec<_> = plans.iter().map(|plan| plan.add_tables(&mut module.context)).collect();
+        let Some(func) = &mut module.bodies[global.index()] else { continue };
+        edit(&module.context, func, |editor| {
+            plans.iter().zip(&tables).for_each(|(plan, tables)| plan.apply(editor, tables));
+            crate::cfg::clean_up(editor);
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! Members of aggregates and lanes of vectors, traced to where they were put in.
+
+use limpid_ir::*;
+use smallvec::SmallVec;
+
+use super::Simplifier;
+
+const MAX_CHAIN: usize = 64;
+
+impl Simplifier<'_, '_> {
+    pub(super) fn simplify_member(&mut self, inst: Inst) -> Option<Value> {
+        match self.editor.op(inst) {
+            Op::ExtractValue | Op::ExtractElement => self.inserted_member(inst).or_else(|| self.checked_result(inst)),
+            Op::InsertValue => self.rebuilt_aggregate(inst),
+            _ => {
+                let &[first, _, mask] = self.editor.operands(inst) else { return None };
+                let is_in_place = |lane| {
+                    self.cx.constant_member(mask, lane).and_then(|from| self.cx.as_unsigned(from)) == Some(lane.into())
+                };
+                let ty = self.editor.ty(inst);
+                (self.editor.value_type(first) == ty && (0..self.cx.member_count(ty)?).all(is_in_place))
+                    .then_some(first)
+            }
+        }
+    }
+
+    fn inserted_member(&mut self, inst: Inst) -> Option<Value> {
+        let (op, ty) = (self.editor.op(inst), self.editor.ty(inst));
+        let mut operands: SmallVec<[Value; 4]> = self.editor.operands(inst).into();
+        let path = |indices: &[Value]| {
+            indices.iter().map(|&index| self.cx.as_unsigned(index)).collect::<Option<SmallVec<[u128; 2]>>>()
+        };
+        let wanted = path(&operands[1..])?;
+        for _ in 0..MAX_CHAIN {
+            let insert = operands[0]
+                .as_inst()
+                .filter(|&insert| matches!(self.editor.op(insert), Op::InsertValue | Op::InsertElement));
+            let Some([whole, member, indices @ ..]) = insert.map(|insert| self.editor.operands(insert)) else { break };
+            match path(indices) {
+                Some(written) if written == wanted => return Some(*member),
+                Some(written) if !written.starts_with(&wanted) && !wanted.starts_with(&written) => operands[0] = *whole,
+                _ => break,
+            }
+        }
+        (operands[0] != self.editor.operand(inst, 0))
+            .then(|| self.before(inst).operation(op, ty, Flags::empty(), &operands))
+    }
+
+    /// A part of an overflow-checked operation whose check is unused, or cannot fail.
+    fn checked_result(&mut self, inst: Inst) -> Option<Value> {
+        let call = self.editor.operand(inst, 0).as_inst()?;
+        let (Op::Call(which, _), &[_, left, right]) = (self.editor.op(call), self.editor.operands(call)) else {
+            return None;
+        };
+        let (op, signed) = match which {
+            Intrinsic::SAddOverflow | Intrinsic::UAddOverflow => (Op::Add, which == Intrinsic::SAddOverflow),
+            Intrinsic::SSubOverflow | Intrinsic::USubOverflow => (Op::Sub, which == Intrinsic::SSubOverflow),
+            Intrinsic::SMulOverflow | Intrinsic::UMulOverflow => (Op::Mul, which == Intrinsic::SMulOverflow),
+            _ => return None,
+        };
+        let (left_range, right_range) = (self.facts().range(left)?, self.facts().range(right)?);
+        let bounds = limpid_analysis::Facts::exact_bounds(op, left_range, right_range, signed);
+        let fits = bounds.is_some_and(|bounds| limpid_analysis::Range::fits(bounds, left_range.width, signed));
+        let is_constant = left.is_constant() && right.is_constant();
+        if self.cx.is_zero(self.editor.operand(inst, 1)) {
+            (fits || is_constant || self.editor.has_one_use(call)).then(|| self.before(inst).binary(op, left, right))
+        } else {
+            (fits || left_range.span | right_range.span == 0).then_some(Value::bool(!fits))
+        }
+    }
+
+    /// An aggregate put together from all the members of another, in order.
+    fn rebuilt_aggregate(&self, inst: Inst) -> Option<Value> {
+        let ty = self.editor.ty(inst);
+        let (mut rest, mut original) = (Value::from(inst), None);
+        for position in (0..self.cx.member_count(ty).filter(|&count| count <= 8)?).rev() {
+            let &[whole, member, index] = self.editor.operands(self.defined_by(rest, Op::InsertValue)?) else {
+                return None;
+            };
+            let &[source, read] = self.editor.operands(self.defined_by(member, Op::ExtractValue)?) else { return None };
+            if read != index
+                || self.cx.as_unsigned(index) != Some(position.into())
+                || *original.get_or_insert(source) != source
+            {
+                return None;
+            }
+            rest = whole;
+        }
+        original.filter(|&original| self.editor.value_type(original) == ty)
+    }
+}
