@@ -214,7 +214,7 @@ table! {
     [Extended, SSE, IMM8] {
         PSLLW_IMM "psllw" 0x660f71 / 6, PSLLD_IMM "pslld" 0x660f72 / 6, PSLLQ_IMM "psllq" 0x660f73 / 6,
         PSRLW_IMM "psrlw" 0x660f71 / 2, PSRLD_IMM "psrld" 0x660f72 / 2, PSRLQ_IMM "psrlq" 0x660f73 / 2,
-        PSRAW_IMM "psraw" 0x660f71 / 4, PSRAD_IMM "psrad" 0x660f72 / 4, PSLLDQ "pslldq" 0x660f73 / 7, PSRLDQ "psrldq" 0x660f73 / 3,
+        PSRAW_IMM "psraw" 0x660f71 / 4, PSRAD_IMM "psrad" 0x660f72 / 4, PSRLDQ "psrldq" 0x660f73 / 3,
     }
     [Binary, VEX] {
         VFMADD231SS "vfmadd231ss" 0x660f38b9, VFMADD231SD "vfmadd231sd" 0x660f38b9 ALWAYS_WIDE,

@@ -1,0 +1,46 @@
+// The intrinsics of the SSE headers, and of AVX2 where the machine has it.
+#include <immintrin.h>
+
+#include "check.h"
+
+#define KEEP(value) do { __auto_type kept = (value); absorb(&kept, sizeof kept); } while (0)
+
+static OPAQUE void baseline(__m128i a, __m128i b, int count) {
+    KEEP(_mm_movemask_epi8(_mm_cmpeq_epi8(a, _mm_set1_epi8(count)))); KEEP(_mm_mul_epu32(a, b));
+    KEEP(_mm_madd_epi16(a, b)); KEEP(_mm_sad_epu8(a, b)); KEEP(_mm_packs_epi32(a, b)); KEEP(_mm_packus_epi16(a, b));
+    KEEP(_mm_unpacklo_epi8(a, b)); KEEP(_mm_unpackhi_epi16(a, b)); KEEP(_mm_unpackhi_epi64(a, b));
+    KEEP(_mm_shuffle_epi32(a, 0x1b)); KEEP(_mm_shufflelo_epi16(a, 0x93)); KEEP(_mm_slli_si128(a, 3));
+    KEEP(_mm_srli_si128(a, 5)); KEEP(_mm_slli_epi64(a, count)); KEEP(_mm_srai_epi16(a, 20)); KEEP(_mm_avg_epu8(a, b));
+    KEEP(_mm_mulhi_epi16(a, b)); KEEP(_mm_extract_epi16(a, 5)); KEEP(_mm_set_epi32(count, 1, count, 3));
+    __m128 x = _mm_cvtepi32_ps(_mm_srai_epi32(a, 9)), y = _mm_cvtepi32_ps(b);
+    KEEP(_mm_min_ps(x, y)); KEEP(_mm_movemask_ps(_mm_cmplt_ps(x, y))); KEEP(_mm_shuffle_ps(x, y, 0x72));
+    KEEP(_mm_cvtps_epi32(x)); KEEP(_mm_cvtss_si32(x)); KEEP(_mm_add_ss(x, y)); KEEP(_mm_cvtps_pd(x));
+    _mm_pause(); _mm_sfence(); _mm_prefetch(&a, _MM_HINT_T1);
+}
+
+__attribute__((target("avx2,bmi2,aes,pclmul,fma"))) static OPAQUE void modern(const __m256i *inputs) {
+    __m256i a = _mm256_loadu_si256(inputs), b = _mm256_loadu_si256(inputs + 1);
+    __m128i low = _mm256_castsi256_si128(a), high = _mm256_extracti128_si256(b, 1);
+    KEEP(_mm256_shuffle_epi8(a, b)); KEEP(_mm256_movemask_epi8(_mm256_cmpgt_epi8(a, b))); KEEP(_mm256_alignr_epi8(a, b, 5));
+    KEEP(_mm256_permute4x64_epi64(a, 0x4e)); KEEP(_mm256_permutevar8x32_epi32(a, b)); KEEP(_mm256_permute2x128_si256(a, b, 0x21));
+    KEEP(_mm256_unpacklo_epi16(a, b)); KEEP(_mm256_maddubs_epi16(a, b)); KEEP(_mm256_cvtepu8_epi32(low));
+    KEEP(_mm256_broadcastb_epi8(high)); KEEP(_mm256_testz_si256(a, b)); KEEP(_mm256_srlv_epi32(a, b));
+    KEEP(_mm256_blend_epi32(a, b, 0x5a)); KEEP(_mm256_mullo_epi32(a, b)); KEEP(_mm_insert_epi8(low, 7, 9));
+    KEEP(_mm_aesenc_si128(low, high)); KEEP(_mm_clmulepi64_si128(low, high, 0x10));
+    uint64_t first = _mm_cvtsi128_si64(low), second = _mm_extract_epi64(high, 1);
+    KEEP(_mm_crc32_u64(first, second)); KEEP(_mm_crc32_u16(first, second)); KEEP(_mm_crc32_u8(first, second));
+    KEEP(_pdep_u64(first, second)); KEEP(_pext_u32(first, second)); KEEP(_bzhi_u64(first, second));
+    __m256 x = _mm256_cvtepi32_ps(a);
+    KEEP(_mm256_fmadd_ps(x, x, _mm256_cvtepi32_ps(b)));
+}
+
+int main(void) {
+    int is_modern = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("aes");
+    for (int round = 0; round < 300; round++) {
+        union { __m128i narrow[4]; __m256i wide[2]; } inputs;
+        fill(&inputs, sizeof inputs);
+        baseline(inputs.narrow[0], inputs.narrow[1], round % 70);
+        if (is_modern) modern(inputs.wide);
+    }
+    report("intrinsics");
+}
