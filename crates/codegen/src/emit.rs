@@ -101,7 +101,8 @@ impl Draft {
             let mut grown = false;
             for index in 0..self.gaps.len() {
                 if let Stretch::Branch { condition, target } = self.gaps[index].stretch {
-                    let distance = if round < RELAXATION_ROUNDS { self.distance(index, target) } else { i32::MAX.into() };
+                    let distance =
+                        if round < RELAXATION_ROUNDS { self.distance(index, target) } else { i32::MAX.into() };
                     let needed = backend.branch_size(condition, distance).into();
                     grown |= needed > self.gaps[index].size;
                     self.gaps[index].size = self.gaps[index].size.max(needed);
@@ -121,7 +122,9 @@ impl Draft {
             bytes.extend_from_slice(&self.sink.bytes[copied..gap.at as usize]);
             copied = gap.at as usize;
             match gap.stretch {
-                Stretch::Branch { condition, target } => backend.encode_branch(condition, gap.size as u8, self.distance(index, target), &mut bytes),
+                Stretch::Branch { condition, target } => {
+                    backend.encode_branch(condition, gap.size as u8, self.distance(index, target), &mut bytes)
+                }
                 Stretch::Padding(_) => target.pad(gap.size as usize, &mut bytes),
             }
         }
@@ -135,11 +138,27 @@ impl Draft {
     }
 }
 
-pub(crate) fn emit(unit: &Unit<'_>, target: &dyn Target, backend: &dyn Backend, global: Global, func: &Function, assembled: Option<(&Assembled, usize)>) -> Code {
-    let mut draft = Draft { sink: Sink::default(), gaps: Vec::new(), shifts: Vec::new(), blocks: vec![Place::default(); func.blocks.len()] };
+pub(crate) fn emit(
+    unit: &Unit<'_>,
+    target: &dyn Target,
+    backend: &dyn Backend,
+    global: Global,
+    func: &Function,
+    assembled: Option<(&Assembled, usize)>,
+) -> Code {
+    let mut draft = Draft {
+        sink: Sink::default(),
+        gaps: Vec::new(),
+        shifts: Vec::new(),
+        blocks: vec![Place::default(); func.blocks.len()],
+    };
     let attrs = &unit.cx.function_attrs(global).function;
     let for_size = attrs.has(AttrKind::OptSize) || attrs.has(AttrKind::MinSize);
-    let mut align = unit.cx.global(global).align.unwrap_or_default().max(if for_size { Align::ONE } else { backend.alignments().0 });
+    let mut align = unit.cx.global(global).align.unwrap_or_default().max(if for_size {
+        Align::ONE
+    } else {
+        backend.alignments().0
+    });
     let (mut places, mut snippets, mut asm_targets) = (Vec::new(), Vec::new(), Vec::new());
     for &block in &func.layout {
         let data = &func.blocks[block];
@@ -153,7 +172,10 @@ pub(crate) fn emit(unit: &Unit<'_>, target: &dyn Target, backend: &dyn Backend, 
             match (inst.opcode, func.operands(inst), assembled) {
                 (Opcode::NOP | Opcode::UNWIND, ..) => {}
                 (Opcode::JUMP | Opcode::BRANCH, &[Operand::Block(target)], _) => {
-                    draft.add_gap(Stretch::Branch { condition: (inst.opcode == Opcode::BRANCH).then_some(inst.variant), target });
+                    draft.add_gap(Stretch::Branch {
+                        condition: (inst.opcode == Opcode::BRANCH).then_some(inst.variant),
+                        target,
+                    });
                 }
                 (Opcode::INLINE_ASM, operands, Some((assembled, first))) => {
                     let snippet = assembled.snippet(first + snippets.len());
@@ -161,7 +183,11 @@ pub(crate) fn emit(unit: &Unit<'_>, target: &dyn Target, backend: &dyn Backend, 
                     align = align.max(Align::covering(snippet.align));
                     snippets.push((first + snippets.len(), draft.here()));
                     draft.sink.bytes.extend_from_slice(snippet.bytes);
-                    asm_targets.extend(operands.iter().filter_map(|operand| if let Operand::Block(block) = *operand { Some(block) } else { None }));
+                    asm_targets.extend(
+                        operands.iter().filter_map(|operand| {
+                            if let Operand::Block(block) = *operand { Some(block) } else { None }
+                        }),
+                    );
                 }
                 _ => backend.encode(func, inst, &mut draft.sink),
             }
@@ -173,11 +199,20 @@ pub(crate) fn emit(unit: &Unit<'_>, target: &dyn Target, backend: &dyn Backend, 
     let mut code = Code { bytes: draft.fill(target, backend), align, ..Code::default() };
     let block_offset = |block: Block| draft.offset(draft.blocks[block.index()]);
     code.inst_offsets = places.iter().map(|&place| draft.offset(place)).collect();
-    code.jump_tables = func.jump_tables.iter().map(|table| table.iter().map(|&block| block_offset(block)).collect()).collect();
+    code.jump_tables =
+        func.jump_tables.iter().map(|table| table.iter().map(|&block| block_offset(block)).collect()).collect();
     code.snippets = snippets.into_iter().map(|(index, place)| (index, draft.offset(place))).collect();
-    code.labels = func.address_labels.iter().map(|&(label, block)| (crate::unit::address_label(global, label), block_offset(block))).collect();
+    code.labels = func
+        .address_labels
+        .iter()
+        .map(|&(label, block)| (crate::unit::address_label(global, label), block_offset(block)))
+        .collect();
     let mut seen = rustc_hash::FxHashSet::default();
-    let literals = draft.sink.fixups.iter().filter_map(|fixup| if let Symbol::Literal(value) = fixup.symbol { Some(value) } else { None });
+    let literals = draft
+        .sink
+        .fixups
+        .iter()
+        .filter_map(|fixup| if let Symbol::Literal(value) = fixup.symbol { Some(value) } else { None });
     code.literals = literals.filter(|&value| seen.insert(value)).collect();
     let labels = Labels { unit, function: global, literals: &code.literals };
     let named = if unit.options.assembly { &func.layout[1..] } else { &asm_targets };
@@ -197,7 +232,12 @@ fn list(backend: &dyn Backend, func: &Function, labels: &Labels<'_>, draft: &Dra
         match (inst.opcode, func.operands(inst)) {
             (Opcode::JUMP | Opcode::BRANCH, &[Operand::Block(target)]) => {
                 size = draft.gaps[pair[0].1 as usize].size;
-                backend.print_branch((inst.opcode == Opcode::BRANCH).then_some(inst.variant), size as u8, &labels.block(target), &mut text);
+                backend.print_branch(
+                    (inst.opcode == Opcode::BRANCH).then_some(inst.variant),
+                    size as u8,
+                    &labels.block(target),
+                    &mut text,
+                );
             }
             _ if size == 0 || inst.opcode == Opcode::INLINE_ASM => return None,
             _ => backend.print(func, inst, labels, &mut text),

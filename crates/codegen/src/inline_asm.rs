@@ -40,7 +40,11 @@ pub fn parse_constraints(text: &[u8]) -> Result<Vec<Constraint<'_>>, String> {
             direction,
             early_clobber: prefix.contains('&'),
             indirect: prefix.contains('*'),
-            tied_to: codes.trim_matches(|letter: char| !letter.is_ascii_digit()).parse().ok().filter(|_| braced.is_none()),
+            tied_to: codes
+                .trim_matches(|letter: char| !letter.is_ascii_digit())
+                .parse()
+                .ok()
+                .filter(|_| braced.is_none()),
             register: braced.map(|(_, (name, _))| name),
             letters: braced.map_or_else(|| codes.to_owned(), |(before, (_, after))| [before, after].concat()),
         }
@@ -50,7 +54,12 @@ pub fn parse_constraints(text: &[u8]) -> Result<Vec<Constraint<'_>>, String> {
 
 /// Takes a template apart. `operands` has the position and size of each operand that it may name, `dialect`
 /// picks among `$(a$|b$)` alternatives, and `unique` is what `${:uid}` stands for.
-pub fn parse_template(text: &[u8], operands: &[(u32, u8)], dialect: usize, unique: &str) -> Result<Vec<AsmPiece>, String> {
+pub fn parse_template(
+    text: &[u8],
+    operands: &[(u32, u8)],
+    dialect: usize,
+    unique: &str,
+) -> Result<Vec<AsmPiece>, String> {
     let (mut pieces, mut literal, mut alternative) = (Vec::new(), Vec::new(), None);
     let mut rest = text;
     while let Some((&byte, after)) = rest.split_first() {
@@ -89,7 +98,8 @@ pub fn parse_template(text: &[u8], operands: &[(u32, u8)], dialect: usize, uniqu
             ("", "comment") => literal.push(b'#'),
             (number, modifier) => {
                 let operand = number.parse().ok().and_then(|number: usize| operands.get(number));
-                let &(position, size) = operand.ok_or_else(|| format!("inline assembly has no operand '${reference}'"))?;
+                let &(position, size) =
+                    operand.ok_or_else(|| format!("inline assembly has no operand '${reference}'"))?;
                 pieces.push(AsmPiece::Text(std::mem::take(&mut literal)));
                 pieces.push(AsmPiece::Operand { position, size, modifier: modifier.bytes().next().unwrap_or(0) });
             }

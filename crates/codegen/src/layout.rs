@@ -56,12 +56,18 @@ fn bypass_empty_blocks(func: &mut Function) -> Vec<Block> {
 }
 
 /// The edges out of `block` that could become fall-throughs, with their frequencies.
-fn direct_edges<'a>(func: &'a Function, block: Block, destinations: &'a [Block]) -> impl Iterator<Item = (Block, f32)> + 'a {
+fn direct_edges<'a>(
+    func: &'a Function,
+    block: Block,
+    destinations: &'a [Block],
+) -> impl Iterator<Item = (Block, f32)> + 'a {
     let data = &func.blocks[block];
-    let last_branches = data.insts.iter().rev().take(2).take_while(|inst| matches!(inst.opcode, Opcode::JUMP | Opcode::BRANCH));
+    let last_branches =
+        data.insts.iter().rev().take(2).take_while(|inst| matches!(inst.opcode, Opcode::JUMP | Opcode::BRANCH));
     last_branches.filter_map(move |inst| {
         let Operand::Block(target) = func.operands(inst)[0] else { return None };
-        let edges = data.successors.iter().zip(&data.edges).filter(|(successor, _)| destinations[successor.index()] == target);
+        let edges =
+            data.successors.iter().zip(&data.edges).filter(|(successor, _)| destinations[successor.index()] == target);
         Some((target, data.frequency * edges.map(|(_, edge)| edge.probability).sum::<f32>()))
     })
 }
@@ -76,7 +82,13 @@ fn chain(func: &Function, order: &[Block], destinations: &[Block]) -> Vec<Block>
         for (target, frequency) in direct_edges(func, block, destinations) {
             // Falling through saves a whole instruction in place of a jump. A loop is best closed by its own branch.
             let is_back_branch = !is_jump && position[target.index()] <= position[block.index()];
-            let factor = if is_jump { 1.1 } else if is_back_branch { 0.2 } else { 1.0 };
+            let factor = if is_jump {
+                1.1
+            } else if is_back_branch {
+                0.2
+            } else {
+                1.0
+            };
             if frequency > COLD_RATIO * func.blocks[block].frequency.max(func.blocks[target].frequency.min(1.0)) {
                 edges.push((frequency * factor, block, target));
             }
@@ -127,9 +139,12 @@ fn align_loops(func: &mut Function, order: &[Block], destinations: &[Block], ali
 fn fall_through(func: &mut Function, block: Block, next: Block) {
     let pool = &mut func.pool;
     match &mut func.blocks[block].insts[..] {
-        [.., jump] if jump.opcode == Opcode::JUMP && pool[jump.operands.start as usize] == Operand::Block(next) => jump.erase(),
+        [.., jump] if jump.opcode == Opcode::JUMP && pool[jump.operands.start as usize] == Operand::Block(next) => {
+            jump.erase()
+        }
         [.., branch, jump]
-            if (branch.opcode, jump.opcode) == (Opcode::BRANCH, Opcode::JUMP) && pool[branch.operands.start as usize] == Operand::Block(next) =>
+            if (branch.opcode, jump.opcode) == (Opcode::BRANCH, Opcode::JUMP)
+                && pool[branch.operands.start as usize] == Operand::Block(next) =>
         {
             (branch.variant, branch.operands) = (branch.variant ^ 1, jump.operands);
             jump.erase();

@@ -25,7 +25,8 @@ pub use unit::{Error, Labels, Options, Unit};
 pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result<Vec<u8>, Error> {
     let Module { context, bodies } = module;
     let unit = Unit::new(&context, options)?;
-    let is_emitted = |body: &limpid_ir::Function| context.global(body.global()).linkage != limpid_ir::Linkage::AvailableExternally;
+    let is_emitted =
+        |body: &limpid_ir::Function| context.global(body.global()).linkage != limpid_ir::Linkage::AvailableExternally;
     let bodies: Vec<_> = bodies.into_iter().flatten().filter(is_emitted).collect();
     // Collecting before looking for an error makes the first one in source order the one reported.
     let stages: Vec<_> = bodies.into_par_iter().map(|body| pipeline::start(&unit, target, body)).collect();

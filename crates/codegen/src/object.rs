@@ -25,7 +25,12 @@ struct Builder<'a> {
     unwritten: Vec<(SectionId, u64, Value)>,
 }
 
-pub(crate) fn build(unit: &Unit<'_>, target: &dyn Target, mut functions: Vec<CompiledFunction>, assembled: Option<&Assembled>) -> Result<Vec<u8>, Error> {
+pub(crate) fn build(
+    unit: &Unit<'_>,
+    target: &dyn Target,
+    mut functions: Vec<CompiledFunction>,
+    assembled: Option<&Assembled>,
+) -> Result<Vec<u8>, Error> {
     let cx = unit.cx;
     let mut builder = Builder {
         unit,
@@ -37,7 +42,13 @@ pub(crate) fn build(unit: &Unit<'_>, target: &dyn Target, mut functions: Vec<Com
         literals: FxHashMap::default(),
         unwritten: Vec::new(),
     };
-    builder.object.source_name = cx.source_filename.iter().flat_map(|path| path.rsplit(|&byte| byte == b'/').next()).flatten().copied().collect();
+    builder.object.source_name = cx
+        .source_filename
+        .iter()
+        .flat_map(|path| path.rsplit(|&byte| byte == b'/').next())
+        .flatten()
+        .copied()
+        .collect();
     let snippet_places = builder.place_functions(&mut functions);
     builder.place_variables()?;
     builder.place_constructors();
@@ -76,7 +87,9 @@ impl Builder<'_> {
         symbol.binding = match data.linkage {
             Linkage::Private => Binding::Label,
             Linkage::Internal => Binding::Local,
-            Linkage::LinkOnce | Linkage::LinkOnceOdr | Linkage::Weak | Linkage::WeakOdr | Linkage::ExternWeak => Binding::Weak,
+            Linkage::LinkOnce | Linkage::LinkOnceOdr | Linkage::Weak | Linkage::WeakOdr | Linkage::ExternWeak => {
+                Binding::Weak
+            }
             _ => Binding::Global,
         };
         symbol.visibility = match data.visibility {
@@ -117,18 +130,27 @@ impl Builder<'_> {
         for (global, data) in cx.globals() {
             let (GlobalKind::Alias(aliasee) | GlobalKind::IFunc(aliasee)) = data.kind else { continue };
             let (mut sum, mut steps) = (self.evaluate(aliasee)?, 0..cx.global_count());
-            while let Some(GlobalKind::Alias(next)) = sum.plus.and_then(Value::as_global).map(|base| &cx.global(base).kind)
+            while let Some(GlobalKind::Alias(next)) =
+                sum.plus.and_then(Value::as_global).map(|base| &cx.global(base).kind)
                 && steps.next().is_some()
             {
                 let inner = self.evaluate(*next)?;
                 sum = data::Sum { offset: sum.offset.wrapping_add(inner.offset), ..inner };
             }
             let (base, id) = (sum.plus.map(|base| self.named_symbol(base)), self.global_symbol(global));
-            let (definition, size) = base.map_or((Definition::Absolute(0), 0), |base| (self.object[base].definition, self.object[base].size));
+            let (definition, size) = base
+                .map_or((Definition::Absolute(0), 0), |base| (self.object[base].definition, self.object[base].size));
             self.object[id].definition = match definition {
-                Definition::At { section, offset } => Definition::At { section, offset: offset.wrapping_add_signed(sum.offset) },
+                Definition::At { section, offset } => {
+                    Definition::At { section, offset: offset.wrapping_add_signed(sum.offset) }
+                }
                 Definition::Absolute(_) => Definition::Absolute(sum.offset as u64),
-                _ => return Err(Error::new(format!("the alias '{}' does not point to a definition", data.name.escape_ascii()))),
+                _ => {
+                    return Err(Error::new(format!(
+                        "the alias '{}' does not point to a definition",
+                        data.name.escape_ascii()
+                    )));
+                }
             };
             let is_function = cx.as_function_type(data.value_type).is_some();
             self.object[id].size = if is_function { size } else { cx.size_of(data.value_type) };
@@ -141,9 +163,11 @@ impl Builder<'_> {
 
     fn add_notes(&mut self) {
         let cx = self.unit.cx;
-        let mut comment = Section::new(".comment", abi::SHT_PROGBITS, abi::SectionFlags(abi::SHF_MERGE.0 | abi::SHF_STRINGS.0));
+        let mut comment =
+            Section::new(".comment", abi::SHT_PROGBITS, abi::SectionFlags(abi::SHF_MERGE.0 | abi::SHF_STRINGS.0));
         comment.entry_size = 1;
-        let producers = cx.named_metadata("llvm.ident").iter().filter_map(|&entry| cx.md_string(cx.node(entry)?.operand(0)?));
+        let producers =
+            cx.named_metadata("llvm.ident").iter().filter_map(|&entry| cx.md_string(cx.node(entry)?.operand(0)?));
         for text in [concat!("limpid ", env!("CARGO_PKG_VERSION")).as_bytes()].into_iter().chain(producers) {
             comment.bytes.extend(text.iter().chain(&[0]));
         }

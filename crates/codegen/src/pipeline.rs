@@ -54,10 +54,14 @@ pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::F
     let attrs = &cx.function_attrs(global).function;
     let optimize = unit.options.optimize && !attrs.has(AttrKind::OptNone);
     let for_size = attrs.has(AttrKind::OptSize) || attrs.has(AttrKind::MinSize);
-    let mut backend = refuse_attributes(cx, global).and_then(|()| target.backend(unit, global)).map_err(|error| error.within(cx, &body, None))?;
+    let mut backend = refuse_attributes(cx, global)
+        .and_then(|()| target.backend(unit, global))
+        .map_err(|error| error.within(cx, &body, None))?;
 
     let legalized = limpid_legalize::legalize(&mut Editor::new(cx, &mut body), &*backend, attrs.has(AttrKind::MinSize));
-    let fail = |body: &ir::Function, inst: Option<ir::Inst>, message: String| Error::new(message).within(cx, body, inst.and_then(|inst| body.loc(inst)));
+    let fail = |body: &ir::Function, inst: Option<ir::Inst>, message: String| {
+        Error::new(message).within(cx, body, inst.and_then(|inst| body.loc(inst)))
+    };
     legalized.map_err(|fault| fail(&body, Some(fault.inst), format!("{} is not supported", fault.what)))?;
 
     let selector = Selector::new(unit, &body, backend.vector_bits(), optimize, for_size);
@@ -70,29 +74,46 @@ pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::F
     limpid_regalloc::allocate(&mut func, &cycles, &registers)
         .map_err(|_| fail(&body, None, "inline assembly needs more registers than there are".into()))?;
     if unit.options.check_allocation {
-        limpid_regalloc::check(&func).map_err(|reason| fail(&body, None, format!("internal error: wrong register allocation: {reason}")))?;
+        limpid_regalloc::check(&func)
+            .map_err(|reason| fail(&body, None, format!("internal error: wrong register allocation: {reason}")))?;
     }
     backend.complete(&mut func).map_err(|message| fail(&body, None, message))?;
 
     if optimize && !for_size {
         tail_duplicate::run(&mut func);
     }
-    let loop_alignment = unit.options.loop_alignment.map_or(backend.alignments().1, |bytes| ir::Align::covering(bytes.into()));
+    let loop_alignment =
+        unit.options.loop_alignment.map_or(backend.alignments().1, |bytes| ir::Align::covering(bytes.into()));
     layout::run(&mut func, optimize, if for_size { ir::Align::ONE } else { loop_alignment });
     backend.describe_frame(&mut func);
 
     let finalized = Finalized { body, func, backend };
     let snippets = finalized.snippets(unit)?;
-    Ok(if snippets.is_empty() { Stage::Done(finalized.encode(unit, target, None)) } else { Stage::Waiting(Box::new(finalized), snippets) })
+    Ok(if snippets.is_empty() {
+        Stage::Done(finalized.encode(unit, target, None))
+    } else {
+        Stage::Waiting(Box::new(finalized), snippets)
+    })
 }
 
 fn refuse_attributes(cx: &ir::Context, global: Global) -> Result<(), Error> {
     let (attrs, header) = (&cx.function_attrs(global).function, cx.global(global).as_function());
     let flag = REFUSED_FLAGS.iter().find(|&&kind| attrs.has(kind)).map(|kind| kind.name());
     let string = || REFUSED_STRINGS.iter().copied().find(|key| attrs.string(key).is_some());
-    let patchable = || ["patchable-function-entry", "patchable-function-prefix"].into_iter().find(|key| attrs.string(key).is_some_and(|count| count != b"0"));
-    let data = || header.and_then(|header| header.gc.as_ref().map(|_| "gc").or(header.prefix.map(|_| "prefix")).or(header.prologue.map(|_| "prologue")));
-    flag.or_else(string).or_else(patchable).or_else(data).map_or(Ok(()), |name| Err(Error::new(format!("the attribute '{name}' is not supported"))))
+    let patchable = || {
+        ["patchable-function-entry", "patchable-function-prefix"]
+            .into_iter()
+            .find(|key| attrs.string(key).is_some_and(|count| count != b"0"))
+    };
+    let data = || {
+        header.and_then(|header| {
+            header.gc.as_ref().map(|_| "gc").or(header.prefix.map(|_| "prefix")).or(header.prologue.map(|_| "prologue"))
+        })
+    };
+    flag.or_else(string)
+        .or_else(patchable)
+        .or_else(data)
+        .map_or(Ok(()), |name| Err(Error::new(format!("the attribute '{name}' is not supported"))))
 }
 
 /// Lists the reachable blocks, definitions before uses, and cuts the others out of the graph.
@@ -101,7 +122,11 @@ fn order_blocks(func: &mut mir::Function) {
     if func.layout.len() < func.blocks.len() {
         let mut reachable = vec![false; func.blocks.len()];
         func.layout.iter().for_each(|block| reachable[block.as_u32() as usize] = true);
-        func.blocks.values_mut().zip(&reachable).filter(|(_, reachable)| !**reachable).for_each(|(data, _)| *data = Default::default());
+        func.blocks
+            .values_mut()
+            .zip(&reachable)
+            .filter(|(_, reachable)| !**reachable)
+            .for_each(|(data, _)| *data = Default::default());
         func.rebuild_predecessors();
     }
 }
@@ -113,7 +138,11 @@ impl Finalized<'_> {
             return Ok(Vec::new());
         }
         let labels = Labels { unit, function: self.body.global(), literals: &[] };
-        let insts = func.layout.iter().flat_map(|&block| &func.blocks[block].insts).filter(|inst| inst.opcode == Opcode::INLINE_ASM);
+        let insts = func
+            .layout
+            .iter()
+            .flat_map(|&block| &func.blocks[block].insts)
+            .filter(|inst| inst.opcode == Opcode::INLINE_ASM);
         let snippets = insts.map(|inst| {
             let pieces = &func.inline_asm[func.operands(inst)[0].imm().unwrap_or(0) as usize];
             let text = self.backend.inline_asm_text(func, inst, pieces, &labels);
@@ -149,18 +178,23 @@ pub(crate) fn finish_with_assembler<'a>(
     if !snippets.is_empty() || !unit.cx.assembly.trim_ascii().is_empty() {
         let defined = unit.cx.globals().filter(|(_, data)| !data.is_declaration());
         let defined: rustc_hash::FxHashSet<_> = defined.map(|(global, _)| unit.global_name(global)).collect();
-        let assembler = Assembler { arguments: unit.options.assembler_arguments.clone(), ..Assembler::new(target.machine()) };
-        assembled = Some(assembler.assemble(&unit.cx.assembly, &snippets, &|name| defined.contains(name)).map_err(|fault| {
-            let (origin, error) = (fault.snippet.map(|index| origins[index]), Error::new(fault));
-            match origin {
-                Some((body, loc)) => error.within(unit.cx, body, loc),
-                None => error,
-            }
-        })?);
+        let assembler =
+            Assembler { arguments: unit.options.assembler_arguments.clone(), ..Assembler::new(target.machine()) };
+        assembled = Some(assembler.assemble(&unit.cx.assembly, &snippets, &|name| defined.contains(name)).map_err(
+            |fault| {
+                let (origin, error) = (fault.snippet.map(|index| origins[index]), Error::new(fault));
+                match origin {
+                    Some((body, loc)) => error.within(unit.cx, body, loc),
+                    None => error,
+                }
+            },
+        )?);
     }
     let finish = |(stage, first)| match stage {
         Stage::Done(function) => function,
-        Stage::Waiting(waiting, _) => waiting.encode(unit, target, assembled.as_ref().map(|assembled| (assembled, first))),
+        Stage::Waiting(waiting, _) => {
+            waiting.encode(unit, target, assembled.as_ref().map(|assembled| (assembled, first)))
+        }
     };
     let functions = stages.into_par_iter().zip(firsts).map(finish).collect();
     Ok((functions, assembled))

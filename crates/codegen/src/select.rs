@@ -60,11 +60,28 @@ pub struct Selector<'a> {
 /// Whether a call to `intrinsic` leaves no code behind.
 pub fn is_marker(intrinsic: Intrinsic) -> bool {
     use Intrinsic::*;
-    matches!(intrinsic, LifetimeStart | LifetimeEnd | InvariantEnd | NoAliasScopeDecl | Assume | DoNothing | SideEffect | VarAnnotation | VaEnd)
+    matches!(
+        intrinsic,
+        LifetimeStart
+            | LifetimeEnd
+            | InvariantEnd
+            | NoAliasScopeDecl
+            | Assume
+            | DoNothing
+            | SideEffect
+            | VarAnnotation
+            | VaEnd
+    )
 }
 
 impl<'a> Selector<'a> {
-    pub(crate) fn new(unit: &'a Unit<'a>, ir: &'a ir::Function, vector_bits: u32, optimize: bool, for_size: bool) -> Selector<'a> {
+    pub(crate) fn new(
+        unit: &'a Unit<'a>,
+        ir: &'a ir::Function,
+        vector_bits: u32,
+        optimize: bool,
+        for_size: bool,
+    ) -> Selector<'a> {
         use ir::Cfg;
         let mut func = mir::Function::default();
         (0..ir.block_count()).for_each(|_| _ = func.new_block());
@@ -125,7 +142,9 @@ impl<'a> Selector<'a> {
         }
         // A label in a block that nothing reaches only has to be somewhere.
         let is_reached = |block: Block| self.facts[ir.terminator(block).index()].epoch > 0;
-        let labels = ir.blocks().filter_map(|block| Some((ir.address_label(block)?, if is_reached(block) { block } else { self.order[0] })));
+        let labels = ir.blocks().filter_map(|block| {
+            Some((ir.address_label(block)?, if is_reached(block) { block } else { self.order[0] }))
+        });
         self.func.address_labels = labels.collect();
         self.spread_coldness();
     }
@@ -133,7 +152,9 @@ impl<'a> Selector<'a> {
     fn has_effects(&self, inst: ir::Inst) -> bool {
         match self.ir.op(inst) {
             Op::Load(access) => access.is_atomic() || self.ir.flags(inst).contains(Flags::VOLATILE),
-            Op::Call(intrinsic, _) => !(Intrinsic::Abs..=Intrinsic::Canonicalize).contains(&intrinsic) && !is_marker(intrinsic),
+            Op::Call(intrinsic, _) => {
+                !(Intrinsic::Abs..=Intrinsic::Canonicalize).contains(&intrinsic) && !is_marker(intrinsic)
+            }
             Op::Alloca(..) => self.static_size(inst).is_none(),
             Op::Store(_) | Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) | Op::VaArg => true,
             op => op.is_exception_pad(),
@@ -143,7 +164,11 @@ impl<'a> Selector<'a> {
     /// Whether a call, or the function that it names, has a function attribute.
     pub fn call_has(&self, call: ir::Inst, kind: AttrKind) -> bool {
         self.ir.op(call).call_site().is_some_and(|site| self.cx.attrs(self.cx.call_site(site).attrs).function.has(kind))
-            || self.ir.operand(call, 0).as_global().is_some_and(|callee| self.cx.function_attrs(callee).function.has(kind))
+            || self
+                .ir
+                .operand(call, 0)
+                .as_global()
+                .is_some_and(|callee| self.cx.function_attrs(callee).function.has(kind))
     }
 
     pub fn attrs(&self) -> &'a ir::AttrList {
@@ -165,7 +190,8 @@ impl<'a> Selector<'a> {
     #[inline]
     pub fn foldable(&self, value: Value) -> Option<(Op, &'a [Value])> {
         let inst = value.as_inst()?;
-        (self.facts[inst.index()].uses == 1 && self.ir.block_of(inst) == self.ir.block_of(self.root)).then(|| (self.ir.op(inst), self.ir.operands(inst)))
+        (self.facts[inst.index()].uses == 1 && self.ir.block_of(inst) == self.ir.block_of(self.root))
+            .then(|| (self.ir.op(inst), self.ir.operands(inst)))
     }
 
     /// The pointer and access of a load that the root can do itself.
@@ -174,7 +200,8 @@ impl<'a> Selector<'a> {
         let inst = value.as_inst()?;
         let Op::Load(access) = self.ir.op(inst) else { return None };
         let facts = self.facts[inst.index()];
-        (facts.uses == 1 && facts.epoch == self.facts[self.root.index()].epoch && !self.has_effects(inst)).then(|| (self.ir.operand(inst, 0), access))
+        (facts.uses == 1 && facts.epoch == self.facts[self.root.index()].epoch && !self.has_effects(inst))
+            .then(|| (self.ir.operand(inst, 0), access))
     }
 
     pub fn use_count(&self, inst: ir::Inst) -> u32 {
@@ -199,7 +226,9 @@ impl<'a> Selector<'a> {
     pub fn absorb(&mut self, inst: ir::Inst) -> bool {
         let earlier = std::iter::successors(self.ir.previous_inst(self.root), |&inst| self.ir.previous_inst(inst));
         let previous = earlier.take(8).find(|&inst| !matches!(self.ir.op(inst), Op::Part(_) | Op::Pack));
-        let absorbed = previous == Some(inst) && self.ir.op(self.root).is_terminator() && self.ir.block_of(inst) == Some(self.block);
+        let absorbed = previous == Some(inst)
+            && self.ir.op(self.root).is_terminator()
+            && self.ir.block_of(inst) == Some(self.block);
         self.facts[inst.index()].done |= absorbed;
         absorbed
     }
@@ -257,7 +286,8 @@ impl<'a> Selector<'a> {
     }
 
     pub fn constant(&mut self, to: Reg, size: u8, value: i64) {
-        self.emit(Opcode::CONSTANT, size, &[Operand::write(to), Operand::Imm(value)]).flags |= InstFlags::REMATERIALIZABLE;
+        self.emit(Opcode::CONSTANT, size, &[Operand::write(to), Operand::Imm(value)]).flags |=
+            InstFlags::REMATERIALIZABLE;
     }
 
     /// The number that a register holding the integer constant `value` can be given.
@@ -278,7 +308,8 @@ impl<'a> Selector<'a> {
     /// The block before the small loop that the root is in.
     fn hoisting_block(&self) -> Option<Block> {
         let cycle = self.cycles.innermost(self.ir.block_of(self.root)?)?;
-        (self.optimize && self.cycles.blocks(cycle).len() <= HOISTING_LOOP_BLOCKS).then(|| self.cycles.predecessor(self.ir, cycle))?
+        (self.optimize && self.cycles.blocks(cycle).len() <= HOISTING_LOOP_BLOCKS)
+            .then(|| self.cycles.predecessor(self.ir, cycle))?
     }
 
     pub fn is_in_small_loop(&self) -> bool {
@@ -325,11 +356,15 @@ pub trait Select<'a>: DerefMut<Target = Selector<'a>> + Sized {
             let (op, ty) = (self.ir.op(inst), self.ir.ty(inst));
             let source = || self.ir.operand(inst, 0);
             let is_same_register = match op {
-                Op::Freeze | Op::AddrSpaceCast | Op::PtrToInt | Op::PtrToAddr | Op::Trunc => ty != Type::I1 || op == Op::Freeze,
+                Op::Freeze | Op::AddrSpaceCast | Op::PtrToInt | Op::PtrToAddr | Op::Trunc => {
+                    ty != Type::I1 || op == Op::Freeze
+                }
                 Op::IntToPtr => self.cx.bits_of(self.ty(source())) == self.cx.bits_of(ty),
                 Op::BitCast => self.reg_info(ty) == self.reg_info(self.ty(source())),
                 Op::ZExt => self.is_zero_extended(source()),
-                Op::Part(_) => self.definition(source()).is_some_and(|(op, _)| !matches!(op, Op::Call(intrinsic, _) if ty == Type::I1 && is_checked(intrinsic))),
+                Op::Part(_) => self.definition(source()).is_some_and(
+                    |(op, _)| !matches!(op, Op::Call(intrinsic, _) if ty == Type::I1 && is_checked(intrinsic)),
+                ),
                 _ => false,
             };
             if !is_same_register {
@@ -343,7 +378,8 @@ pub trait Select<'a>: DerefMut<Target = Selector<'a>> + Sized {
             part = if let Op::Part(index) = op { index as usize } else { 0 };
             value = source();
         }
-        let is_costly = value.is_constant() && self.immediate(value).is_none_or(|number| i32::try_from(number).is_err());
+        let is_costly =
+            value.is_constant() && self.immediate(value).is_none_or(|number| i32::try_from(number).is_err());
         let before_loop = if is_costly { self.hoisting_block() } else { None };
         if let Some(&reg) = before_loop.and_then(|block| self.hoisted_constants.get(&(block, value))) {
             return reg;
@@ -394,7 +430,10 @@ pub fn run<'a>(target: &mut impl Select<'a>) -> Result<mir::Function, (ir::Inst,
                 branches::terminator(target, inst);
                 let hoisted = if target.hoisted_code.is_empty() { None } else { target.hoisted_code.remove(&block) };
                 target.pending.splice(0..0, hoisted.into_iter().flatten());
-            } else if op != Op::Phi && !target.facts[inst.index()].done && (target.is_wanted(inst) || target.has_effects(inst)) {
+            } else if op != Op::Phi
+                && !target.facts[inst.index()].done
+                && (target.is_wanted(inst) || target.has_effects(inst))
+            {
                 match op {
                     Op::LandingPad { .. } => {}
                     _ => target.instruction(inst),

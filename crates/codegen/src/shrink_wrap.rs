@@ -12,8 +12,10 @@ fn needs_frame(func: &Function, block: Block, frame_regs: RegSet) -> bool {
     let data = &func.blocks[block];
     let in_frame = |reg: Reg| frame_regs.contains(reg) || reg.as_slot().is_some();
     let touches = |operand: &Operand| matches!(operand, Operand::Slot(_)) || operand.reg().is_some_and(in_frame);
-    let calls = |inst: &Inst| (inst.is(InstFlags::CALL) && !inst.is(InstFlags::RETURN)) || inst.opcode == Opcode::INLINE_ASM;
-    func.pool[data.phis.range()].iter().any(touches) || data.insts.iter().any(|inst| calls(inst) || func.operands(inst).iter().any(touches))
+    let calls =
+        |inst: &Inst| (inst.is(InstFlags::CALL) && !inst.is(InstFlags::RETURN)) || inst.opcode == Opcode::INLINE_ASM;
+    func.pool[data.phis.range()].iter().any(touches)
+        || data.insts.iter().any(|inst| calls(inst) || func.operands(inst).iter().any(touches))
 }
 
 /// The block outside all loops, and nearest to `blocks`, that dominates them all.
@@ -29,22 +31,29 @@ pub fn enclosing_block(dominators: &DomTree, cycles: &CycleInfo, blocks: impl It
 /// prologue saves or sets up, it may go later than the entry.
 pub fn insert(func: &mut Function, prologue: Vec<Inst>, epilogue: &[Inst], frame_regs: Option<RegSet>) {
     let entry = func.entry();
-    let region = frame_regs.filter(|&regs| func.address_labels.is_empty() && !needs_frame(func, entry, regs)).and_then(|regs| {
-        let dominators = DomTree::new(func);
-        let needing = func.layout.iter().copied().filter(|&block| needs_frame(func, block, regs));
-        let start = enclosing_block(&dominators, &CycleInfo::new(func), needing)?;
-        (func.blocks[start].frequency < 1.0 - LEAST_GAIN).then_some((start, dominators))
-    });
-    let is_inside = |block: Block| region.as_ref().is_none_or(|(start, dominators)| dominators.dominates(*start, block));
+    let region =
+        frame_regs.filter(|&regs| func.address_labels.is_empty() && !needs_frame(func, entry, regs)).and_then(|regs| {
+            let dominators = DomTree::new(func);
+            let needing = func.layout.iter().copied().filter(|&block| needs_frame(func, block, regs));
+            let start = enclosing_block(&dominators, &CycleInfo::new(func), needing)?;
+            (func.blocks[start].frequency < 1.0 - LEAST_GAIN).then_some((start, dominators))
+        });
+    let is_inside =
+        |block: Block| region.as_ref().is_none_or(|(start, dominators)| dominators.dominates(*start, block));
     func.blocks[region.as_ref().map_or(entry, |region| region.0)].insts.splice(0..0, prologue);
 
     let mut edge_blocks = vec![None; if region.is_some() { func.blocks.len() } else { 0 }];
     let (blocks, count) = (func.layout.clone(), func.blocks.len());
     for block in blocks.into_iter().filter(|&block| is_inside(block)) {
         let last = *func.blocks[block].insts.last().expect("a block has a terminator");
-        let copy = |func: &mut Function| epilogue.iter().map(|inst| Inst { loc: last.loc, ..func.clone_inst(inst) }).collect::<Vec<_>>();
-        let exits: Vec<Block> = func.successors(block).iter().copied().filter(|&successor| !is_inside(successor)).collect();
-        if last.is(InstFlags::RETURN) || (last.opcode == Opcode::JUMP && exits == func.successors(block) && exits.len() == 1) {
+        let copy = |func: &mut Function| {
+            epilogue.iter().map(|inst| Inst { loc: last.loc, ..func.clone_inst(inst) }).collect::<Vec<_>>()
+        };
+        let exits: Vec<Block> =
+            func.successors(block).iter().copied().filter(|&successor| !is_inside(successor)).collect();
+        if last.is(InstFlags::RETURN)
+            || (last.opcode == Opcode::JUMP && exits == func.successors(block) && exits.len() == 1)
+        {
             let (at, mut insts) = (func.blocks[block].insts.len() - 1, copy(func));
             // Variables take their last values while the frame is still there.
             if let Some(first) = insts.first_mut() {

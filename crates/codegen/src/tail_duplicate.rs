@@ -18,11 +18,16 @@ pub(crate) fn run(func: &mut Function) {
             _ => continue,
         };
         let code = || data.insts.iter().filter(|inst| !func.is_silent(inst) && inst.opcode != Opcode::UNWIND);
-        if data.predecessors.len() < 2 || code().count() > limit || code().any(|inst| inst.opcode == Opcode::INLINE_ASM) {
+        if data.predecessors.len() < 2 || code().count() > limit || code().any(|inst| inst.opcode == Opcode::INLINE_ASM)
+        {
             continue;
         }
-        let only_jumps_here = |from: &Block| func.blocks[*from].successors.len() == 1 && func.blocks[*from].insts.last().is_some_and(|last| last.opcode == Opcode::JUMP);
-        let sources: Vec<Block> = data.predecessors.iter().copied().filter(|from| *from != block).filter(only_jumps_here).collect();
+        let only_jumps_here = |from: &Block| {
+            func.blocks[*from].successors.len() == 1
+                && func.blocks[*from].insts.last().is_some_and(|last| last.opcode == Opcode::JUMP)
+        };
+        let sources: Vec<Block> =
+            data.predecessors.iter().copied().filter(|from| *from != block).filter(only_jumps_here).collect();
         if !sources.is_empty() {
             share_successors(func, block);
             sources.into_iter().for_each(|source| copy_for(func, block, source));

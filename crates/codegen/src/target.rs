@@ -39,5 +39,11 @@ pub trait Backend: Legality + Send {
     fn print(&self, func: &Function, inst: &Inst, labels: &Labels<'_>, out: &mut Vec<u8>);
     fn print_branch(&self, condition: Option<u8>, size: u8, label: &str, out: &mut Vec<u8>);
     /// The text of an inline assembly instruction, with its operands filled in.
-    fn inline_asm_text(&self, func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &Labels<'_>) -> Result<Vec<u8>, String>;
+    fn inline_asm_text(
+        &self,
+        func: &Function,
+        inst: &Inst,
+        pieces: &[AsmPiece],
+        labels: &Labels<'_>,
+    ) -> Result<Vec<u8>, String>;
 }

@@ -53,7 +53,11 @@ impl Error {
             let name = String::from_utf8_lossy(cx.md_string(file.reference(Field::Filename)?)?);
             Some(format!("{name}:{}:{}", location.line, location.column))
         });
-        Error { function: Some(String::from_utf8_lossy(&cx.global(function.global()).name).into_owned()), place, ..self }
+        Error {
+            function: Some(String::from_utf8_lossy(&cx.global(function.global()).name).into_owned()),
+            place,
+            ..self
+        }
     }
 }
 
@@ -114,7 +118,9 @@ impl<'a> Unit<'a> {
     /// The name of the symbol that a [`Symbol::Named`] stands for.
     pub fn name_of(&self, value: Value) -> Cow<'a, [u8]> {
         match self.cx.constant(value) {
-            Some(Constant::Global(global) | Constant::DsoLocalEquivalent(global) | Constant::NoCfi(global)) => self.global_name(global),
+            Some(Constant::Global(global) | Constant::DsoLocalEquivalent(global) | Constant::NoCfi(global)) => {
+                self.global_name(global)
+            }
             Some(Constant::External { name, .. }) => name.into(),
             Some(Constant::BlockAddress { function, label }) => address_label(function, label).into(),
             _ => unreachable!("only these constants have symbols"),
@@ -124,7 +130,9 @@ impl<'a> Unit<'a> {
     /// A constant address as the thing that has a symbol, and an offset from that.
     pub fn symbolic(&self, value: Value) -> Option<(Value, i64)> {
         match self.cx.constant(value)? {
-            Constant::Global(global) | Constant::DsoLocalEquivalent(global) | Constant::NoCfi(global) => Some((global.into(), 0)),
+            Constant::Global(global) | Constant::DsoLocalEquivalent(global) | Constant::NoCfi(global) => {
+                Some((global.into(), 0))
+            }
             Constant::External { .. } | Constant::BlockAddress { .. } => Some((value, 0)),
             Constant::Expr(ConstExpr { op: Op::Gep(source), operands, .. }) if operands[0].as_global().is_some() => {
                 Some((operands[0], self.cx.gep_offset(*source, &operands[1..], |_, _| {})))
@@ -155,7 +163,9 @@ impl Labels<'_> {
         let own = |kind: &str, index: usize| format!(".L{kind}{}_{index}", self.function.index()).into_bytes().into();
         match symbol {
             Symbol::Named(value) => self.unit.name_of(value),
-            Symbol::Literal(value) => own("literal", self.literals.iter().position(|&other| other == value).unwrap_or(0)),
+            Symbol::Literal(value) => {
+                own("literal", self.literals.iter().position(|&other| other == value).unwrap_or(0))
+            }
             Symbol::JumpTable(table) => own("table", table as usize),
         }
     }

@@ -94,12 +94,18 @@ impl Legalizer<'_, '_> {
         let mut operands: Vec<Value> = (0..targets.len()).map(|index| self.cx.int(Type::I32, index as u128)).collect();
         for (index, &target) in targets.iter().enumerate().skip(1) {
             if let Some(label) = self.ed.address_label(target) {
-                let label = self.cx.intern_constant(Type::PTR, Constant::BlockAddress { function: self.ed.global(), label });
+                let label =
+                    self.cx.intern_constant(Type::PTR, Constant::BlockAddress { function: self.ed.global(), label });
                 let matches = self.compare(IntPredicate::Eq, address, label);
                 operands[0] = self.select(matches, operands[index], operands[0]);
             }
         }
-        self.ed.exchange_terminator(block, if targets.is_empty() { Op::Unreachable } else { Op::Switch }, Type::VOID, &operands);
+        self.ed.exchange_terminator(
+            block,
+            if targets.is_empty() { Op::Unreachable } else { Op::Switch },
+            Type::VOID,
+            &operands,
+        );
     }
 
     /// Replaces constant expressions, other than an address plus an offset, by instructions.

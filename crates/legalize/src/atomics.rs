@@ -34,8 +34,10 @@ impl Legalizer<'_, '_> {
         let accessed = self.accessed_type(op, ty, operands);
         let integer = Type::int(self.cx.bits_of(accessed) as u32);
         if !accessed.is_int() && !accessed.is_pointer() {
-            let operands: crate::build::Values =
-                operands.iter().map(|&operand| if self.ty(operand) == accessed { self.bitcast(operand, integer) } else { operand }).collect();
+            let operands: crate::build::Values = operands
+                .iter()
+                .map(|&operand| if self.ty(operand) == accessed { self.bitcast(operand, integer) } else { operand })
+                .collect();
             let result = self.make_with(op, if ty == Type::VOID { ty } else { integer }, flags, &operands);
             return Some(if ty == Type::VOID { result } else { self.bitcast(result, ty) });
         }
@@ -53,12 +55,18 @@ impl Legalizer<'_, '_> {
                 self.member(outcome, 0)
             }
             Op::Load(access) => self.call("__atomic_load_16", ty, &[operands[0], order(access.ordering)]),
-            Op::Store(access) => self.call("__atomic_store_16", ty, &[operands[1], operands[0], order(access.ordering)]),
+            Op::Store(access) => {
+                self.call("__atomic_store_16", ty, &[operands[1], operands[0], order(access.ordering)])
+            }
             Op::CmpXchg(access, failure) => {
                 let orders = [order(access.ordering), order(failure)];
                 let (slot, align) = self.temporary(accessed);
                 self.store_at(operands[1], slot, 0, align, Flags::empty());
-                let stored = self.call("__atomic_compare_exchange_16", Type::I1, &[operands[0], slot, operands[2], orders[0], orders[1]]);
+                let stored = self.call(
+                    "__atomic_compare_exchange_16",
+                    Type::I1,
+                    &[operands[0], slot, operands[2], orders[0], orders[1]],
+                );
                 let seen = self.load_at(accessed, slot, 0, align, Flags::empty());
                 self.structure(ty, &[seen, stored])
             }

@@ -20,7 +20,10 @@ impl Legalizer<'_, '_> {
     /// A constant of the type of `like`, with `byte` in every byte.
     fn repeated(&self, like: Value, byte: u8) -> Value {
         let (ty, bits) = (self.ty(like), self.lane_bits(self.ty(like)));
-        self.cx.splat(ty, self.cx.wide_int(Type::int(bits), &vec![u64::from_le_bytes([byte; 8]); bits.div_ceil(64) as usize]))
+        self.cx.splat(
+            ty,
+            self.cx.wide_int(Type::int(bits), &vec![u64::from_le_bytes([byte; 8]); bits.div_ceil(64) as usize]),
+        )
     }
 
     /// Expands those intrinsics that need nothing but lane-wise arithmetic.
@@ -49,7 +52,8 @@ impl Legalizer<'_, '_> {
                 self.structure(ty, &[result, overflow])
             }
             SAddSat | UAddSat | SSubSat | USubSat => {
-                let checked = [SAddOverflow, UAddOverflow, SSubOverflow, USubOverflow][intrinsic as usize - SAddSat as usize];
+                let checked =
+                    [SAddOverflow, UAddOverflow, SSubOverflow, USubOverflow][intrinsic as usize - SAddSat as usize];
                 let (result, overflow) = self.with_overflow(checked, a, b);
                 let limit = match intrinsic {
                     UAddSat => self.like(a, -1),
@@ -93,7 +97,8 @@ impl Legalizer<'_, '_> {
     fn funnel_shift(&mut self, left: bool, high: Value, low: Value, amount: Value) -> Value {
         let bits = self.lane_bits(self.ty(high));
         if let Some(constant) = self.cx.splat_value(amount).and_then(|amount| self.cx.as_unsigned(amount)) {
-            let up = (if left { constant } else { u128::from(bits) - constant % u128::from(bits) } % u128::from(bits)) as u32;
+            let up = (if left { constant } else { u128::from(bits) - constant % u128::from(bits) } % u128::from(bits))
+                as u32;
             if up == 0 {
                 return if left { high } else { low };
             }
@@ -112,7 +117,8 @@ impl Legalizer<'_, '_> {
             let remainder = (0..bits.div_ceil(32)).rev().fold(self.cx.zero(words), |remainder, word| {
                 let shifted = self.binary_with(Op::LShr, amount, 32 * word);
                 let digit = self.resize(shifted, words, false);
-                let (digit, raised) = (self.binary_with(Op::And, digit, u32::MAX), self.binary_with(Op::Shl, remainder, 32));
+                let (digit, raised) =
+                    (self.binary_with(Op::And, digit, u32::MAX), self.binary_with(Op::Shl, remainder, 32));
                 let joined = self.binary(Op::Or, raised, digit);
                 self.binary_with(Op::URem, joined, bits)
             });

@@ -71,7 +71,11 @@ impl Legalizer<'_, '_> {
     }
 
     pub(crate) fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
-        if if_true == if_false { if_true } else { self.make(Op::Select, self.ty(if_true), &[condition, if_true, if_false]) }
+        if if_true == if_false {
+            if_true
+        } else {
+            self.make(Op::Select, self.ty(if_true), &[condition, if_true, if_false])
+        }
     }
 
     /// Truncates or extends an integer, or each lane of a vector.
@@ -97,7 +101,11 @@ impl Legalizer<'_, '_> {
     }
 
     pub(crate) fn offset(&mut self, pointer: Value, bytes: u64) -> Value {
-        if bytes == 0 { pointer } else { self.raw(Op::Gep(Type::I8), self.ty(pointer), &[pointer, self.cx.int(Type::I64, bytes.into())]) }
+        if bytes == 0 {
+            pointer
+        } else {
+            self.raw(Op::Gep(Type::I8), self.ty(pointer), &[pointer, self.cx.int(Type::I64, bytes.into())])
+        }
     }
 
     pub(crate) fn load_at(&mut self, ty: Type, pointer: Value, offset: u64, align: Align, flags: Flags) -> Value {
@@ -114,7 +122,12 @@ impl Legalizer<'_, '_> {
     pub(crate) fn temporary(&mut self, ty: Type) -> (Value, Align) {
         let align = self.cx.preferred_align_of(ty).min(Align::covering(16));
         let start = self.ed.first_insertion_point(self.ed.entry());
-        (self.ed.insert(start, Op::Alloca(align, ty), Type::PTR, Flags::empty(), &[self.cx.int(Type::I32, 1)]).into(), align)
+        (
+            self.ed
+                .insert(start, Op::Alloca(align, ty), Type::PTR, Flags::empty(), &[self.cx.int(Type::I32, 1)])
+                .into(),
+            align,
+        )
     }
 
     fn call_made(&mut self, (op, callee): (Op, Value), result: Type, args: &[Value]) -> Value {
@@ -172,19 +185,26 @@ impl Legalizer<'_, '_> {
             return parts;
         }
         let types = self.part_types(ty);
-        let limb = |words: &[u64], index: usize| self.cx.int(types[index], words.get(index).copied().unwrap_or(0).into());
+        let limb =
+            |words: &[u64], index: usize| self.cx.int(types[index], words.get(index).copied().unwrap_or(0).into());
         match self.cx.constant(value) {
             None => types.iter().zip(0..).map(|(&part, index)| self.raw(Op::Part(index), part, &[value])).collect(),
-            Some(Constant::Int(bits)) => (0..types.len()).map(|index| limb(&[bits as u64, (bits >> 64) as u64], index)).collect(),
+            Some(Constant::Int(bits)) => {
+                (0..types.len()).map(|index| limb(&[bits as u64, (bits >> 64) as u64], index)).collect()
+            }
             Some(Constant::WideInt(words)) => (0..types.len()).map(|index| limb(words, index)).collect(),
             Some(Constant::Zero) => types.iter().map(|&part| self.cx.zero(part)).collect(),
             Some(Constant::Aggregate(_) | Constant::Data(_)) if self.error.is_none() => {
                 let count = self.cx.member_count(ty).unwrap_or(0);
-                let members: Vec<Value> = (0..count).filter_map(|index| self.cx.constant_member(value, index)).collect();
+                let members: Vec<Value> =
+                    (0..count).filter_map(|index| self.cx.constant_member(value, index)).collect();
                 match self.register_lanes(ty) {
-                    Some(lanes) => members.chunks(lanes as usize).map(|chunk| self.build_register(types[0], chunk)).collect(),
+                    Some(lanes) => {
+                        members.chunks(lanes as usize).map(|chunk| self.build_register(types[0], chunk)).collect()
+                    }
                     None => {
-                        let members: Vec<Value> = members.into_iter().map(|member| self.expand_constant(member)).collect();
+                        let members: Vec<Value> =
+                            members.into_iter().map(|member| self.expand_constant(member)).collect();
                         members.into_iter().flat_map(|member| self.parts(member)).collect()
                     }
                 }

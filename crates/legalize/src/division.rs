@@ -22,7 +22,13 @@ fn inverse(odd: u64) -> u64 {
 }
 
 impl Legalizer<'_, '_> {
-    pub(crate) fn divide_by_constant(&mut self, op: Op, flags: Flags, dividend: Value, divisor: Value) -> Option<Value> {
+    pub(crate) fn divide_by_constant(
+        &mut self,
+        op: Op,
+        flags: Flags,
+        dividend: Value,
+        divisor: Value,
+    ) -> Option<Value> {
         let (ty, signed) = (self.ty(dividend), matches!(op, Op::SDiv | Op::SRem));
         let (as_signed, as_unsigned) = (self.cx.as_signed(divisor)?, self.cx.as_unsigned(divisor)? as u64);
         let magnitude = if signed { as_signed.unsigned_abs() } else { as_unsigned };
@@ -37,7 +43,11 @@ impl Legalizer<'_, '_> {
         let zeros = magnitude.trailing_zeros();
         let quotient = if flags.contains(Flags::EXACT) {
             let odd = self.binary_with(if signed { Op::AShr } else { Op::LShr }, dividend, zeros);
-            if magnitude.is_power_of_two() { odd } else { self.binary_with(Op::Mul, odd, inverse(magnitude >> zeros) as i64) }
+            if magnitude.is_power_of_two() {
+                odd
+            } else {
+                self.binary_with(Op::Mul, odd, inverse(magnitude >> zeros) as i64)
+            }
         } else if signed {
             self.signed_quotient(dividend, magnitude)
         } else if op == Op::URem && magnitude.is_power_of_two() {
@@ -62,7 +72,8 @@ impl Legalizer<'_, '_> {
     /// The high half of the product, shifted right by `shift` more.
     fn multiply_high(&mut self, value: Value, multiplier: u128, signed: bool, shift: u32) -> Value {
         let (ty, bits) = (self.ty(value), self.lane_bits(self.ty(value)));
-        let [wide, multiplier] = [value, self.cx.int(ty, multiplier)].map(|half| self.resize(half, Type::int(2 * bits), signed));
+        let [wide, multiplier] =
+            [value, self.cx.int(ty, multiplier)].map(|half| self.resize(half, Type::int(2 * bits), signed));
         let product = self.binary(Op::Mul, wide, multiplier);
         let right = if signed { Op::AShr } else { Op::LShr };
         let high = self.binary_with(right, product, bits + shift);

@@ -77,8 +77,15 @@ impl Legalizer<'_, '_> {
     }
 
     /// Computes on 16-bit numbers in `float`, which is wide enough for rounding twice to do no harm.
-    fn through_float(&mut self, ty: Type, operands: &[Value], compute: impl FnOnce(&mut Self, Type, &[Value]) -> Value) -> Value {
-        let widen = |&value: &Value| if is_narrow(self.ty(value)) { self.make(Op::FpExt, Type::FLOAT, &[value]) } else { value };
+    fn through_float(
+        &mut self,
+        ty: Type,
+        operands: &[Value],
+        compute: impl FnOnce(&mut Self, Type, &[Value]) -> Value,
+    ) -> Value {
+        let widen = |&value: &Value| {
+            if is_narrow(self.ty(value)) { self.make(Op::FpExt, Type::FLOAT, &[value]) } else { value }
+        };
         let operands: Values = operands.iter().map(widen).collect();
         let result = compute(self, if is_narrow(ty) { Type::FLOAT } else { ty }, &operands);
         if is_narrow(ty) { self.make(Op::FpTrunc, ty, &[result]) } else { result }
@@ -103,11 +110,15 @@ impl Legalizer<'_, '_> {
                 let raised = self.binary_with(Op::Shl, wide, 16);
                 self.bitcast(raised, ty)
             }
-            Op::FpExt if is_narrow(source) && ty != Type::FLOAT => self.through_float(ty, operands, |this, ty, wide| this.make(op, ty, wide)),
+            Op::FpExt if is_narrow(source) && ty != Type::FLOAT => {
+                self.through_float(ty, operands, |this, ty, wide| this.make(op, ty, wide))
+            }
             Op::FpExt => self.call(&format!("__extend{}{}2", mode(source), mode(ty)), ty, operands),
             Op::FpTrunc => self.call(&format!("__trunc{}{}2", mode(source), mode(ty)), ty, operands),
             Op::SiToFp | Op::UiToFp => self.int_to_float(op == Op::SiToFp, value, ty),
-            _ if is_narrow(source) => self.through_float(ty, operands, |this, ty, wide| this.make_with(op, ty, flags, wide)),
+            _ if is_narrow(source) => {
+                self.through_float(ty, operands, |this, ty, wide| this.make_with(op, ty, flags, wide))
+            }
             Op::FpToSi | Op::FpToUi => self.float_to_int(op == Op::FpToSi, value, ty),
             Op::FCmp(predicate) => self.soft_compare(predicate, operands),
             Op::FRem => self.call(&self.libm("fmod", ty), ty, operands),
@@ -178,7 +189,11 @@ impl Legalizer<'_, '_> {
             let doubled = self.binary(Op::FAdd, converted, converted);
             self.select(is_large, doubled, converted)
         } else {
-            self.call(&format!("__float{}{}{}", if signed { "" } else { "un" }, mode(self.ty(value)), mode(ty)), ty, &[value])
+            self.call(
+                &format!("__float{}{}{}", if signed { "" } else { "un" }, mode(self.ty(value)), mode(ty)),
+                ty,
+                &[value],
+            )
         }
     }
 
@@ -186,7 +201,8 @@ impl Legalizer<'_, '_> {
     fn wide_int_to_float(&mut self, signed: bool, value: Value, ty: Type) -> Value {
         let magnitude = if signed { self.apply(Intrinsic::Abs, &[value, Value::FALSE]) } else { value };
         let zeros = self.apply(Intrinsic::Ctlz, &[magnitude, Value::FALSE]);
-        let excess = self.apply(Intrinsic::USubSat, &[self.like(value, i64::from(self.lane_bits(self.ty(value))) - 128), zeros]);
+        let excess =
+            self.apply(Intrinsic::USubSat, &[self.like(value, i64::from(self.lane_bits(self.ty(value))) - 128), zeros]);
         let top = self.binary(Op::LShr, magnitude, excess);
         let restored = self.binary(Op::Shl, top, excess);
         let inexact = self.compare(Ne, restored, magnitude);
@@ -243,12 +259,19 @@ impl Legalizer<'_, '_> {
         let (raised, lowered) = (self.binary(Op::Shl, significand, up), self.binary(Op::LShr, significand, down));
         let is_small = self.compare_with(Slt, exponent, 0);
         let magnitude = self.select(is_small, lowered, raised);
-        let (is_negative, negated) = (self.compare_with(Slt, bits, 0), self.binary(Op::Sub, self.like(up, 0), magnitude));
+        let (is_negative, negated) =
+            (self.compare_with(Slt, bits, 0), self.binary(Op::Sub, self.like(up, 0), magnitude));
         self.select(is_negative, negated, magnitude)
     }
 
     /// Expands those floating-point intrinsics that need no library. They work on vectors as they stand.
-    pub(crate) fn inline_float_intrinsic(&mut self, intrinsic: Intrinsic, ty: Type, flags: Flags, args: &[Value]) -> Option<Value> {
+    pub(crate) fn inline_float_intrinsic(
+        &mut self,
+        intrinsic: Intrinsic,
+        ty: Type,
+        flags: Flags,
+        args: &[Value],
+    ) -> Option<Value> {
         use Intrinsic::*;
         let (a, b) = (args[0], args.get(1).copied().unwrap_or(args[0]));
         Some(match intrinsic {
@@ -303,24 +326,35 @@ impl Legalizer<'_, '_> {
         let numbers = [(0, 1), (1, 1 << significand), (1 << significand, infinity), (infinity, infinity + 1)];
         let bits = self.bitcast(value, integers);
         let magnitude = self.without_sign(bits);
-        let mut tests = vec![(classes & 1 != 0, magnitude, infinity + 1, quiet), (classes & 2 != 0, magnitude, quiet, sign)];
+        let mut tests =
+            vec![(classes & 1 != 0, magnitude, infinity + 1, quiet), (classes & 2 != 0, magnitude, quiet, sign)];
         for (index, (from, to)) in numbers.into_iter().enumerate().rev() {
             let (positive, negative) = (classes >> (6 + index) & 1 != 0, classes >> (5 - index) & 1 != 0);
             let shift = if positive { 0 } else { sign };
-            tests.push((positive || negative, if positive == negative { magnitude } else { bits }, from + shift, to + shift));
+            tests.push((
+                positive || negative,
+                if positive == negative { magnitude } else { bits },
+                from + shift,
+                to + shift,
+            ));
         }
         tests.retain(|test| test.0);
         tests.sort_by_key(|test| (test.1 == bits, test.2));
         tests.dedup_by(|next, run| (run.1 == next.1 && run.3 == next.2).then(|| run.3 = next.3).is_some());
-        tests.into_iter().fold(self.cx.zero(self.cx.with_scalar_type(integers, Type::I1)), |any, (_, tested, from, to)| {
-            let offset = self.binary(Op::Sub, tested, self.cx.int(integers, from));
-            let within = self.compare(Ult, offset, self.cx.int(integers, to - from));
-            self.binary(Op::Or, any, within)
-        })
+        tests.into_iter().fold(
+            self.cx.zero(self.cx.with_scalar_type(integers, Type::I1)),
+            |any, (_, tested, from, to)| {
+                let offset = self.binary(Op::Sub, tested, self.cx.int(integers, from));
+                let within = self.compare(Ult, offset, self.cx.int(integers, to - from));
+                self.binary(Op::Or, any, within)
+            },
+        )
     }
 
     fn saturating_conversion(&mut self, signed: bool, mut value: Value, ty: Type) -> Value {
-        if is_narrow(self.cx.scalar_type(self.ty(value))) || self.lane_bits(ty) >= 128 && self.lane_bits(self.ty(value)) == 32 {
+        if is_narrow(self.cx.scalar_type(self.ty(value)))
+            || self.lane_bits(ty) >= 128 && self.lane_bits(self.ty(value)) == 32
+        {
             value = self.make(Op::FpExt, self.cx.with_scalar_type(ty, Type::DOUBLE), &[value]);
         }
         let (source, magnitude_bits) = (self.ty(value), self.lane_bits(ty) as i32 - i32::from(signed));
@@ -351,7 +385,13 @@ impl Legalizer<'_, '_> {
                 let (slot, align) = self.temporary(second);
                 [self.call(&name, self.ty(wide), &[wide, slot]), self.load_at(second, slot, 0, align, Flags::empty())]
             };
-            let narrow = |member| if is_narrow(source) && self.ty(member).is_float() { self.make(Op::FpTrunc, source, &[member]) } else { member };
+            let narrow = |member| {
+                if is_narrow(source) && self.ty(member).is_float() {
+                    self.make(Op::FpTrunc, source, &[member])
+                } else {
+                    member
+                }
+            };
             let members = members.map(narrow);
             return self.structure(ty, &members);
         }
@@ -360,7 +400,8 @@ impl Legalizer<'_, '_> {
         }
         match intrinsic {
             Intrinsic::PowI | Intrinsic::Ldexp => {
-                let name = if intrinsic == Intrinsic::PowI { format!("__powi{}2", mode(ty)) } else { self.libm("ldexp", ty) };
+                let name =
+                    if intrinsic == Intrinsic::PowI { format!("__powi{}2", mode(ty)) } else { self.libm("ldexp", ty) };
                 let exponent = self.resize(args[1], Type::I32, true);
                 self.call(&name, ty, &[args[0], exponent])
             }

@@ -22,7 +22,9 @@ impl Legalizer<'_, '_> {
             }
             _ if matches!(bits, 8 | 16 | 32 | 64) => None,
             Op::And | Op::Or | Op::Xor | Op::ICmp(Eq | Ne | Ugt | Uge | Ult | Ule) if bits == 1 => None,
-            _ if bits > MAX_INT_BITS => Some(self.unsupported(format!("arithmetic on more than {MAX_INT_BITS} bits"), ty)),
+            _ if bits > MAX_INT_BITS => {
+                Some(self.unsupported(format!("arithmetic on more than {MAX_INT_BITS} bits"), ty))
+            }
             _ if carrier(bits) != source => Some(self.in_carrier(op, ty, left, right)),
             _ if bits == 128 && self.target.supports(op, ty, source) => None,
             _ => Some(self.wide_op(op, ty, left, right)),
@@ -62,7 +64,8 @@ impl Legalizer<'_, '_> {
             _ => {}
         }
         let signed = op == Op::SExt;
-        let widened = if self.is_legal(self.ty(value)) { value } else { self.widen(value, (op != Op::Trunc).then_some(signed)) };
+        let widened =
+            if self.is_legal(self.ty(value)) { value } else { self.widen(value, (op != Op::Trunc).then_some(signed)) };
         let (mut limbs, types) = (self.parts(widened), self.part_types(to));
         limbs.truncate(types.len());
         if limbs.len() == 1 {
@@ -151,7 +154,9 @@ impl Legalizer<'_, '_> {
             limbs.reverse();
         }
         let constant = self.cx.as_unsigned(amount);
-        let within = constant.map(|bits| self.cx.int(Type::I64, bits % 64)).unwrap_or_else(|| self.binary_with(Op::And, amount, 63));
+        let within = constant
+            .map(|bits| self.cx.int(Type::I64, bits % 64))
+            .unwrap_or_else(|| self.binary_with(Op::And, amount, 63));
         let skipped = constant.map_or(0, |bits| (bits / 64).min(count as u128) as usize);
         let shifted = (skipped..skipped + count).map(|index| match (limbs.get(index), limbs.get(index + 1)) {
             (None, _) => fill,
@@ -182,7 +187,11 @@ impl Legalizer<'_, '_> {
         }
         let mut result = self.compare(predicate.to_unsigned(), a[0], b[0]);
         for index in 1..a.len() {
-            let own = self.compare(if index + 1 == a.len() { predicate } else { predicate.to_unsigned() }, a[index], b[index]);
+            let own = self.compare(
+                if index + 1 == a.len() { predicate } else { predicate.to_unsigned() },
+                a[index],
+                b[index],
+            );
             let tie = self.compare(Eq, a[index], b[index]);
             result = self.select(tie, result, own);
         }

@@ -7,10 +7,24 @@ use crate::Legalizer;
 use crate::build::Values;
 
 impl Legalizer<'_, '_> {
-    pub(crate) fn intrinsic(&mut self, intrinsic: Intrinsic, op: Op, ty: Type, flags: Flags, args: &[Value]) -> Option<Value> {
+    pub(crate) fn intrinsic(
+        &mut self,
+        intrinsic: Intrinsic,
+        op: Op,
+        ty: Type,
+        flags: Flags,
+        args: &[Value],
+    ) -> Option<Value> {
         match intrinsic {
-            Memcpy | MemcpyInline | Memmove | Memset | MemsetInline => return Some(self.memory_intrinsic(intrinsic, flags, args)),
-            Expect | ExpectWithProbability | Annotation | PtrAnnotation | LaunderInvariantGroup | StripInvariantGroup
+            Memcpy | MemcpyInline | Memmove | Memset | MemsetInline => {
+                return Some(self.memory_intrinsic(intrinsic, flags, args));
+            }
+            Expect
+            | ExpectWithProbability
+            | Annotation
+            | PtrAnnotation
+            | LaunderInvariantGroup
+            | StripInvariantGroup
             | ArithmeticFence => return Some(args[0]),
             IsConstant => return Some(Value::FALSE),
             ObjectSize => return Some(self.cx.signed_int(ty, if self.cx.is_zero(args[1]) { -1 } else { 0 })),
@@ -85,11 +99,16 @@ impl Legalizer<'_, '_> {
         };
         if let (Some(_), ReduceAnd | ReduceOr) = (self.as_mask(vector), intrinsic) {
             let bits = self.bitcast(vector, Type::int(self.length(self.ty(vector))));
-            let (predicate, expected) = if intrinsic == ReduceAnd { (limpid_ir::IntPredicate::Eq, -1) } else { (limpid_ir::IntPredicate::Ne, 0) };
+            let (predicate, expected) = if intrinsic == ReduceAnd {
+                (limpid_ir::IntPredicate::Eq, -1)
+            } else {
+                (limpid_ir::IntPredicate::Ne, 0)
+            };
             return self.compare_with(predicate, bits, expected);
         }
         let any_order = start.is_empty() || flags.contains(Flags::REASSOC);
-        while let Some(half) = Some(self.length(self.ty(vector))).filter(|length| length % 2 == 0).map(|length| length / 2)
+        while let Some(half) =
+            Some(self.length(self.ty(vector))).filter(|length| length % 2 == 0).map(|length| length / 2)
             && any_order
             && half > 1
             && self.register_lanes(self.ty(vector)).is_some()

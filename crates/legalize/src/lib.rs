@@ -128,8 +128,15 @@ impl Legalizer<'_, '_> {
             Op::ExtractElement | Op::InsertElement => self.lane_access(op, ty, operands),
             Op::ShuffleVector => self.shuffle_instruction(ty, operands),
             Op::BitCast => self.bitcast_instruction(ty, operands[0]),
-            Op::Freeze | Op::Select if first.compound_index().is_none() || op == Op::Freeze => self.by_parts(op, ty, operands),
-            _ if !(op.is_binary() || op.is_cast() || matches!(op, Op::ICmp(_) | Op::FCmp(_) | Op::FNeg | Op::Select)) => None,
+            Op::Freeze | Op::Select if first.compound_index().is_none() || op == Op::Freeze => {
+                self.by_parts(op, ty, operands)
+            }
+            _ if !(op.is_binary()
+                || op.is_cast()
+                || matches!(op, Op::ICmp(_) | Op::FCmp(_) | Op::FNeg | Op::Select)) =>
+            {
+                None
+            }
             _ if first.compound_index().is_some() => self.vector_op(op, ty, flags, operands),
             _ if ty.is_float() || first.is_float() => self.float_op(op, ty, flags, operands),
             _ => self.integer_op(op, ty, flags, operands),

@@ -9,11 +9,19 @@ use crate::build::Values;
 impl Legalizer<'_, '_> {
     /// Returns whether there was anything to expand.
     pub(crate) fn expand_loops(&mut self, blocks: &[Block]) -> bool {
-        let found: Vec<Inst> = blocks.iter().flat_map(|&block| self.ed.insts(block)).filter(|&inst| self.needs_control_flow(inst)).collect();
+        let found: Vec<Inst> = blocks
+            .iter()
+            .flat_map(|&block| self.ed.insts(block))
+            .filter(|&inst| self.needs_control_flow(inst))
+            .collect();
         for &inst in &found {
             self.at = inst;
             let (ty, operands) = (self.ed.ty(inst), Values::from(self.ed.operands(inst)));
             let result = match self.ed.op(inst) {
+                Op::CallBr(_) => {
+                    self.route_asm_outputs(inst);
+                    continue;
+                }
                 Op::AtomicRmw(update, access) => self.update_loop(update, access, operands[0], operands[1]),
                 Op::Store(access) => self.update_loop(RmwOp::Xchg, access, operands[1], operands[0]),
                 Op::Call(intrinsic, _) => self.masked_access(intrinsic, ty, &operands[1..]),
@@ -35,14 +43,37 @@ impl Legalizer<'_, '_> {
                 let wide = self.cx.bits_of(self.ty(self.ed.operand(inst, 0))) == 128;
                 wide && !self.target.supports(op, Type::I128, Type::PTR) && self.exchanges_natively(Type::I128)
             }
+            Op::CallBr(_) => ty != Type::VOID,
             Op::Call(intrinsic, _) => (Intrinsic::MaskedLoad..=Intrinsic::MaskedScatter).contains(&intrinsic),
             _ => false,
         }
     }
 
+    /// The outputs of assembly that branches arrive anew on each edge, so only a phi there may name them.
+    fn route_asm_outputs(&mut self, call: Inst) {
+        let (ty, from) = (self.ed.ty(call), self.ed.block_of(call).expect("the call is placed"));
+        let (slot, align) = self.temporary(ty);
+        let arrivals: Vec<Block> =
+            (0..self.ed.successors(from).len() as u32).map(|index| self.ed.split_edge(Edge { from, index })).collect();
+        for at in self.ed.uses(call).collect::<Vec<_>>() {
+            self.at = if self.ed.op(at.user) == Op::Phi { self.ed.terminator(self.ed.use_block(at)) } else { at.user };
+            let loaded = self.raw(Op::Load(Access::plain(align)), ty, &[slot]);
+            self.ed.set_operand(at.user, at.index, loaded);
+        }
+        for block in arrivals {
+            let outputs = self.ed.insert_phi(block, ty, &[call.into()]);
+            self.at = self.ed.first_insertion_point(block);
+            self.raw(Op::Store(Access::plain(align)), Type::VOID, &[outputs.into(), slot]);
+        }
+    }
+
     /// Puts a loop before the current instruction. `body` gets the loop's phis, which start as `initial`, and
     /// returns their next values and whether to stop.
-    fn repeat<const N: usize>(&mut self, initial: [Value; N], body: impl FnOnce(&mut Self, [Value; N]) -> ([Value; N], Value)) {
+    fn repeat<const N: usize>(
+        &mut self,
+        initial: [Value; N],
+        body: impl FnOnce(&mut Self, [Value; N]) -> ([Value; N], Value),
+    ) {
         let (resume, before) = (self.at, self.ed.block_of(self.at).expect("the instruction is placed"));
         let after = self.ed.split_block(resume);
         let head = self.ed.split_edge(Edge { from: before, index: 0 });
@@ -56,7 +87,8 @@ impl Legalizer<'_, '_> {
     }
 
     fn plain(&mut self, op: Op, left: Value, right: Value) -> Value {
-        let ty = if matches!(op, Op::ICmp(_)) { self.cx.with_scalar_type(self.ty(left), Type::I1) } else { self.ty(left) };
+        let ty =
+            if matches!(op, Op::ICmp(_)) { self.cx.with_scalar_type(self.ty(left), Type::I1) } else { self.ty(left) };
         self.raw(op, ty, &[left, right])
     }
 
@@ -80,7 +112,8 @@ impl Legalizer<'_, '_> {
                 return self.plain(Op::Xor, both, self.like(old, -1));
             }
             RmwOp::UIncWrap => {
-                let (wraps, next) = (self.plain(Op::ICmp(Uge), old, operand), self.plain(Op::Add, old, self.like(old, 1)));
+                let (wraps, next) =
+                    (self.plain(Op::ICmp(Uge), old, operand), self.plain(Op::Add, old, self.like(old, 1)));
                 return self.plain_select(wraps, self.like(old, 0), next);
             }
             RmwOp::UDecWrap => {
@@ -118,7 +151,8 @@ impl Legalizer<'_, '_> {
             let new = this.raw(Op::BitCast, integer, &[new]);
             let pair = this.cx.literal_struct(&[integer, Type::I1], false);
             let outcome = this.raw(Op::CmpXchg(access, Ordering::Monotonic), pair, &[pointer, expected, new]);
-            let [seen, stored] = [(integer, 0), (Type::I1, 1)].map(|(ty, index)| this.raw(Op::ExtractValue, ty, &[outcome, this.cx.int(Type::I32, index)]));
+            let [seen, stored] = [(integer, 0), (Type::I1, 1)]
+                .map(|(ty, index)| this.raw(Op::ExtractValue, ty, &[outcome, this.cx.int(Type::I32, index)]));
             ([seen], stored)
         });
         old
@@ -134,17 +168,23 @@ impl Legalizer<'_, '_> {
     fn long_division(&mut self, op: Op, dividend: Value, divisor: Value) -> Value {
         let bits = i64::from(self.lane_bits(self.ty(dividend)));
         let (zero, one, top) = (self.like(dividend, 0), self.like(dividend, 1), self.like(dividend, bits - 1));
-        let signs = [dividend, divisor].map(|value| if matches!(op, Op::SDiv | Op::SRem) { self.plain(Op::AShr, value, top) } else { zero });
+        let signs = [dividend, divisor]
+            .map(|value| if matches!(op, Op::SDiv | Op::SRem) { self.plain(Op::AShr, value, top) } else { zero });
         let (dividend, divisor) = (self.with_sign(dividend, signs[0]), self.with_sign(divisor, signs[1]));
         let mut last = [zero; 3];
         self.repeat([dividend, zero, self.cx.signed_int(Type::I32, bits)], |this, [quotient, remainder, count]| {
             let (next_bit, doubled) = (this.plain(Op::LShr, quotient, top), this.plain(Op::Shl, remainder, one));
             let partial = this.plain(Op::Or, doubled, next_bit);
-            let (carried, large) = (this.plain(Op::ICmp(Slt), remainder, zero), this.plain(Op::ICmp(Uge), partial, divisor));
+            let (carried, large) =
+                (this.plain(Op::ICmp(Slt), remainder, zero), this.plain(Op::ICmp(Uge), partial, divisor));
             let fits = this.plain(Op::Or, carried, large);
             let (taken, bit) = (this.plain_select(fits, divisor, zero), this.plain_select(fits, one, zero));
             let raised = this.plain(Op::Shl, quotient, one);
-            last = [this.plain(Op::Or, raised, bit), this.plain(Op::Sub, partial, taken), this.plain(Op::Sub, count, this.like(count, 1))];
+            last = [
+                this.plain(Op::Or, raised, bit),
+                this.plain(Op::Sub, partial, taken),
+                this.plain(Op::Sub, count, this.like(count, 1)),
+            ];
             (last, this.plain(Op::ICmp(Eq), last[2], this.like(count, 0)))
         });
         if matches!(op, Op::URem | Op::SRem) {
@@ -163,8 +203,12 @@ impl Legalizer<'_, '_> {
         let ((scratch, _), access) = (self.temporary(element), Access::plain(Align::ONE));
         for index in (0..length).map(|index| self.cx.int(Type::I64, index.into())).collect::<Vec<_>>() {
             let locate = if self.ty(pointers).is_pointer() { Op::Gep(element) } else { Op::ExtractElement };
-            let (address, enabled) = (self.raw(locate, Type::PTR, &[pointers, index]), self.raw(Op::ExtractElement, Type::I1, &[mask, index]));
-            let (address, own) = (self.plain_select(enabled, address, scratch), self.raw(Op::ExtractElement, element, &[vector, index]));
+            let (address, enabled) = (
+                self.raw(locate, Type::PTR, &[pointers, index]),
+                self.raw(Op::ExtractElement, Type::I1, &[mask, index]),
+            );
+            let (address, own) =
+                (self.plain_select(enabled, address, scratch), self.raw(Op::ExtractElement, element, &[vector, index]));
             self.raw(Op::Store(access), Type::VOID, &[own, if loads { scratch } else { address }]);
             if loads {
                 let lane = self.raw(Op::Load(access), element, &[address]);

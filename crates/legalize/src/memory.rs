@@ -33,7 +33,10 @@ impl Legalizer<'_, '_> {
 
     /// The pieces in which the last, partly filled register of a vector is accessed: type, offset and lane.
     fn vector_pieces(&self, bytes: u64) -> Vec<(Type, u64, u32)> {
-        pieces(bytes, 8, false).into_iter().map(|(offset, size)| (Type::int(8 * size as u32), offset, (offset / size) as u32)).collect()
+        pieces(bytes, 8, false)
+            .into_iter()
+            .map(|(offset, size)| (Type::int(8 * size as u32), offset, (offset / size) as u32))
+            .collect()
     }
 
     fn reshape(&mut self, register: Value, element: Type) -> Value {
@@ -57,7 +60,13 @@ impl Legalizer<'_, '_> {
         }
         if self.cx.is_aggregate(ty) {
             let members = (0..self.cx.member_count(ty).unwrap_or(0)).filter_map(|index| {
-                Some(self.load_at(self.cx.member_type(ty, index)?, pointer, self.cx.member_offset(ty, index), align, flags))
+                Some(self.load_at(
+                    self.cx.member_type(ty, index)?,
+                    pointer,
+                    self.cx.member_offset(ty, index),
+                    align,
+                    flags,
+                ))
             });
             let members: Vec<Value> = members.collect();
             return self.structure(ty, &members);
@@ -165,7 +174,8 @@ impl Legalizer<'_, '_> {
         let in_registers = |ty: Type| self.register_lanes(ty).is_some() || ty == Type::FP128;
         let by_lanes = |ty: Type| self.cx.as_vector(ty).is_some() && !in_registers(ty);
         let whole = Type::int(self.cx.bits_of(to) as u32);
-        let (from_types, to_types) = (crate::parts(self.cx, self.vector_bits, from), crate::parts(self.cx, self.vector_bits, to));
+        let (from_types, to_types) =
+            (crate::parts(self.cx, self.vector_bits, from), crate::parts(self.cx, self.vector_bits, to));
         let (Some(from_types), Some(to_types)) = (from_types, to_types) else {
             self.part_types(from);
             self.part_types(to);
@@ -194,7 +204,9 @@ impl Legalizer<'_, '_> {
             let parts: Values = (0..to_types.len() as u32).map(|lane| self.lane(reshaped, lane)).collect();
             self.pack(to, &parts)
         } else if in_registers(to) && to_types.len() == 1 && from != Type::X86_FP80 {
-            let shape = self.cx.vector_type(from_types[0], (self.cx.bits_of(to_types[0]) / self.cx.bits_of(from_types[0])) as u32);
+            let shape = self
+                .cx
+                .vector_type(from_types[0], (self.cx.bits_of(to_types[0]) / self.cx.bits_of(from_types[0])) as u32);
             let parts = self.parts(value);
             let register = self.build_register(shape, &parts);
             let register = self.bitcast(register, to_types[0]);
@@ -213,7 +225,11 @@ impl Legalizer<'_, '_> {
         }
         let bits = self.lane_bits(self.ty(vector));
         self.lanes(vector).into_iter().zip(0..).fold(self.cx.zero(whole), |joined, (lane, index)| {
-            let lane = self.make(if self.ty(lane).is_pointer() { Op::PtrToInt } else { Op::BitCast }, Type::int(bits), &[lane]);
+            let lane = self.make(
+                if self.ty(lane).is_pointer() { Op::PtrToInt } else { Op::BitCast },
+                Type::int(bits),
+                &[lane],
+            );
             let wide = self.resize(lane, whole, false);
             let placed = self.binary_with(Op::Shl, wide, index * bits);
             self.binary(Op::Or, joined, placed)
@@ -233,7 +249,8 @@ impl Legalizer<'_, '_> {
             let source = if fills { self.resize(source, Type::I32, false) } else { source };
             let size = self.resize(args[2], Type::I64, false);
             let name = intrinsic.name().trim_end_matches(".inline");
-            let (op, callee) = self.cx.library_call(name.as_bytes(), Type::VOID, &[Type::PTR, self.ty(source), Type::I64]);
+            let (op, callee) =
+                self.cx.library_call(name.as_bytes(), Type::VOID, &[Type::PTR, self.ty(source), Type::I64]);
             return self.make_with(op, Type::VOID, call_flags & Flags::TAIL, &[callee, destination, source, size]);
         };
         let mut pending = Vec::new();
@@ -243,7 +260,8 @@ impl Legalizer<'_, '_> {
             let value = if fills {
                 *patterns[bytes.ilog2() as usize].get_or_insert_with(|| self.fill_pattern(source, ty))
             } else {
-                self.constant_bytes(source, offset, ty).unwrap_or_else(|| self.load_at(ty, source, offset, Align::ONE, flags))
+                self.constant_bytes(source, offset, ty)
+                    .unwrap_or_else(|| self.load_at(ty, source, offset, Align::ONE, flags))
             };
             pending.push((value, offset));
             // Regions that may overlap are read whole before any of it is written.

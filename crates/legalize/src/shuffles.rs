@@ -57,7 +57,8 @@ impl Legalizer<'_, '_> {
             let halves: Values = lanes.chunks(length / 2).map(|chunk| self.build_register(half, chunk)).collect();
             return self.concatenate(ty, &halves);
         }
-        let constants = (0..length).map(|index| lanes.get(index).copied().filter(|lane| lane.is_constant()).unwrap_or(poison));
+        let constants =
+            (0..length).map(|index| lanes.get(index).copied().filter(|lane| lane.is_constant()).unwrap_or(poison));
         let start = self.cx.aggregate(ty, &constants.collect::<Vec<_>>());
         let variable = lanes.iter().zip(0..).filter(|(lane, _)| !lane.is_constant());
         variable.fold(start, |vector, (&lane, index)| self.insert_lane(vector, lane, index))
@@ -76,7 +77,11 @@ impl Legalizer<'_, '_> {
     /// `count` lanes from `first` on. Those past the end are undefined.
     pub(crate) fn slice(&mut self, vector: Value, first: u32, count: u32) -> Value {
         let length = self.length(self.ty(vector));
-        self.shuffle(vector, vector, &(first..first + count).map(|lane| (lane < length).then_some(lane)).collect::<Vec<_>>())
+        self.shuffle(
+            vector,
+            vector,
+            &(first..first + count).map(|lane| (lane < length).then_some(lane)).collect::<Vec<_>>(),
+        )
     }
 
     /// The vector of type `ty` that starts with the lanes of `registers`, which may be halves of its own.
@@ -85,14 +90,16 @@ impl Legalizer<'_, '_> {
         while self.ty(registers[0]) != own && self.error.is_none() {
             let (half, lanes) = (self.ty(registers[0]), 2 * self.length(self.ty(registers[0])));
             let mask: Vec<_> = (0..lanes).map(Some).collect();
-            let join = |pair: &[Value]| self.raw_shuffle(pair[0], pair.get(1).copied().unwrap_or(self.cx.poison(half)), &mask);
+            let join =
+                |pair: &[Value]| self.raw_shuffle(pair[0], pair.get(1).copied().unwrap_or(self.cx.poison(half)), &mask);
             registers = registers.chunks(2).map(join).collect();
         }
         self.pack(ty, &registers)
     }
 
     fn raw_shuffle(&mut self, first: Value, second: Value, mask: &[Option<u32>]) -> Value {
-        let lanes: Vec<Value> = mask.iter().map(|lane| lane.map_or(self.cx.poison(Type::I32), |lane| self.index(lane))).collect();
+        let lanes: Vec<Value> =
+            mask.iter().map(|lane| lane.map_or(self.cx.poison(Type::I32), |lane| self.index(lane))).collect();
         let shape = self.cx.vector_type(Type::I32, mask.len() as u32);
         let ty = self.cx.with_scalar_type(shape, self.cx.scalar_type(self.ty(first)));
         self.raw(Op::ShuffleVector, ty, &[first, second, self.cx.aggregate(shape, &lanes)])
@@ -102,9 +109,16 @@ impl Legalizer<'_, '_> {
         let lanes = self.length(self.ty(register)) / 2;
         if register.is_constant() {
             let all = self.lanes(register);
-            return self.cx.aggregate(self.cx.vector_type(self.ty(all[0]), lanes), &all[usize::from(upper) * lanes as usize..][..lanes as usize]);
+            return self.cx.aggregate(
+                self.cx.vector_type(self.ty(all[0]), lanes),
+                &all[usize::from(upper) * lanes as usize..][..lanes as usize],
+            );
         }
-        self.raw_shuffle(register, register, &(0..lanes).map(|lane| Some(lane + lanes * u32::from(upper))).collect::<Vec<_>>())
+        self.raw_shuffle(
+            register,
+            register,
+            &(0..lanes).map(|lane| Some(lane + lanes * u32::from(upper))).collect::<Vec<_>>(),
+        )
     }
 
     pub(crate) fn lane_access(&mut self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
@@ -113,7 +127,9 @@ impl Legalizer<'_, '_> {
         let Some(index) = self.cx.as_unsigned(operands[operands.len() - 1]) else {
             return Some(self.variable_lane_access(ty, operands));
         };
-        let Some(index) = u32::try_from(index).ok().filter(|&index| index < length) else { return Some(self.cx.poison(ty)) };
+        let Some(index) = u32::try_from(index).ok().filter(|&index| index < length) else {
+            return Some(self.cx.poison(ty));
+        };
         if let Some(lane) = self.cx.constant_member(vector, index.into()).filter(|_| !inserts) {
             return Some(self.expand_constant(lane));
         }
@@ -131,7 +147,9 @@ impl Legalizer<'_, '_> {
             (self.parts(vector), lanes)
         } else if self.cx.bits_of(shape) > 128 {
             ([false, true].map(|upper| self.half_of(vector, upper)).into_iter().collect(), lanes / 2)
-        } else if (index == 0 && (!inserts || self.cx.is_undef_or_poison(vector))) || self.target.supports(op, element, shape) {
+        } else if (index == 0 && (!inserts || self.cx.is_undef_or_poison(vector)))
+            || self.target.supports(op, element, shape)
+        {
             return None;
         } else {
             return Some(self.awkward_lane_access(vector, inserts.then(|| operands[1]), index));
@@ -158,7 +176,8 @@ impl Legalizer<'_, '_> {
         let inserted = self.bitcast(inserted, Type::int(bits));
         let filled = if bits == 8 {
             let word = self.lane(words, index / 2);
-            let (kept, wide) = (self.binary_with(Op::And, word, 0xff00 >> (index % 2 * 8)), self.resize(inserted, Type::I16, false));
+            let (kept, wide) =
+                (self.binary_with(Op::And, word, 0xff00 >> (index % 2 * 8)), self.resize(inserted, Type::I16, false));
             let placed = self.binary_with(Op::Shl, wide, index % 2 * 8);
             let word = self.binary(Op::Or, kept, placed);
             self.insert_lane(words, word, index / 2)
@@ -180,7 +199,11 @@ impl Legalizer<'_, '_> {
             let mut found = lanes[0];
             for (lane, position) in lanes.iter_mut().zip(0..) {
                 let chosen = self.compare_with(IntPredicate::Eq, index, position);
-                if inserts { *lane = self.select(chosen, operands[1], *lane) } else { found = self.select(chosen, *lane, found) }
+                if inserts {
+                    *lane = self.select(chosen, operands[1], *lane)
+                } else {
+                    found = self.select(chosen, *lane, found)
+                }
             }
             return if inserts { self.vector_of(ty, &lanes) } else { found };
         }
@@ -211,11 +234,16 @@ impl Legalizer<'_, '_> {
         let (Some(lanes), Some(result_lanes)) = (self.register_lanes(source), self.register_lanes(ty)) else {
             let all = [self.lanes(first), self.lanes(second)].concat();
             let poison = self.cx.poison(element);
-            let chosen: Vec<Value> = mask.iter().map(|lane| lane.and_then(|lane| all.get(lane as usize).copied()).unwrap_or(poison)).collect();
+            let chosen: Vec<Value> = mask
+                .iter()
+                .map(|lane| lane.and_then(|lane| all.get(lane as usize).copied()).unwrap_or(poison))
+                .collect();
             return self.vector_of(ty, &chosen);
         };
         let registers = [self.parts(first), self.parts(second)];
-        let locate = |lane: u32| Some((*registers[(lane / length) as usize].get((lane % length / lanes) as usize)?, lane % length % lanes));
+        let locate = |lane: u32| {
+            Some((*registers[(lane / length) as usize].get((lane % length / lanes) as usize)?, lane % length % lanes))
+        };
         let mut sources: Vec<Option<(Value, u32)>> = mask.iter().map(|lane| locate((*lane)?)).collect();
         sources.resize(mask.len().next_multiple_of(result_lanes as usize), None);
         let register = self.cx.vector_type(element, result_lanes);
@@ -225,7 +253,8 @@ impl Legalizer<'_, '_> {
 
     /// A legal vector whose lanes come from the given lanes of other registers.
     fn gather(&mut self, ty: Type, sources: &[Option<(Value, u32)>]) -> Value {
-        let sources: Vec<_> = sources.iter().map(|source| source.filter(|source| !self.cx.is_undef_or_poison(source.0))).collect();
+        let sources: Vec<_> =
+            sources.iter().map(|source| source.filter(|source| !self.cx.is_undef_or_poison(source.0))).collect();
         let mut registers = Values::new();
         for &(register, _) in sources.iter().flatten() {
             if !registers.contains(&register) {
@@ -235,7 +264,10 @@ impl Legalizer<'_, '_> {
         let (Some(&first), Some(&last)) = (registers.first(), registers.last()) else { return self.cx.poison(ty) };
         let (lanes, source_lanes) = (sources.len() as u32, self.length(self.ty(first)));
         if source_lanes == lanes && registers.len() <= 2 {
-            let mask: Vec<_> = sources.iter().map(|source| source.map(|(register, lane)| lane + lanes * u32::from(register != first))).collect();
+            let mask: Vec<_> = sources
+                .iter()
+                .map(|source| source.map(|(register, lane)| lane + lanes * u32::from(register != first)))
+                .collect();
             if mask.iter().zip(0..).all(|(lane, position)| lane.is_none_or(|lane| lane == position)) {
                 return first;
             }
@@ -249,7 +281,8 @@ impl Legalizer<'_, '_> {
             return self.concatenate(ty, &halves);
         }
         if source_lanes > lanes {
-            let halves: Vec<[Value; 2]> = registers.iter().map(|&register| [false, true].map(|upper| self.half_of(register, upper))).collect();
+            let halves: Vec<[Value; 2]> =
+                registers.iter().map(|&register| [false, true].map(|upper| self.half_of(register, upper))).collect();
             let narrow = |(register, lane): (Value, u32)| {
                 let position = registers.iter().position(|&other| other == register)?;
                 Some((halves[position][(2 * lane / source_lanes) as usize], lane % (source_lanes / 2)))
@@ -257,7 +290,8 @@ impl Legalizer<'_, '_> {
             return self.gather(ty, &sources.iter().map(|source| narrow((*source)?)).collect::<Vec<_>>());
         }
         let poison = self.cx.poison(self.cx.scalar_type(ty));
-        let scalars: Vec<Value> = sources.iter().map(|source| source.map_or(poison, |(register, lane)| self.lane(register, lane))).collect();
+        let scalars: Vec<Value> =
+            sources.iter().map(|source| source.map_or(poison, |(register, lane)| self.lane(register, lane))).collect();
         self.build_register(ty, &scalars)
     }
 }

@@ -64,7 +64,9 @@ impl Legalizer<'_, '_> {
     /// See [`lanes_per_part`].
     pub(crate) fn register_lanes(&self, ty: Type) -> Option<u32> {
         match *self.cx.compound(ty)? {
-            Compound::Vector { element, length, scalable: false } => lanes_per_part(self.cx, self.vector_bits, element, length),
+            Compound::Vector { element, length, scalable: false } => {
+                lanes_per_part(self.cx, self.vector_bits, element, length)
+            }
             _ => None,
         }
     }

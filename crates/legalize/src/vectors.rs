@@ -29,7 +29,8 @@ impl Legalizer<'_, '_> {
             return self.resize(wide, ty, true);
         }
         let element = self.cx.scalar_type(ty);
-        let lanes: Vec<Value> = self.lanes(condition).into_iter().map(|lane| self.resize(lane, element, true)).collect();
+        let lanes: Vec<Value> =
+            self.lanes(condition).into_iter().map(|lane| self.resize(lane, element, true)).collect();
         self.vector_of(ty, &lanes)
     }
 
@@ -76,7 +77,11 @@ impl Legalizer<'_, '_> {
             Op::Select if self.register_lanes(ty).is_some() => {
                 let integers = self.as_integers(ty);
                 let mask = self.spread(operands[0], integers);
-                let (there, back) = if self.cx.scalar_type(ty).is_pointer() { (Op::PtrToInt, Op::IntToPtr) } else { (Op::BitCast, Op::BitCast) };
+                let (there, back) = if self.cx.scalar_type(ty).is_pointer() {
+                    (Op::PtrToInt, Op::IntToPtr)
+                } else {
+                    (Op::BitCast, Op::BitCast)
+                };
                 let [if_true, if_false] = [operands[1], operands[2]].map(|value| self.make(there, integers, &[value]));
                 let inverse = self.not(mask);
                 let (kept, others) = (self.binary(Op::And, mask, if_true), self.binary(Op::And, inverse, if_false));
@@ -169,7 +174,8 @@ impl Legalizer<'_, '_> {
             }
             Op::AShr => {
                 let amount = self.uniform_amount(operands[1])? % from_bits;
-                let (shifted, sign) = (self.binary_with(Op::LShr, value, amount), self.cx.int(ty, 1 << (from_bits - 1 - amount)));
+                let (shifted, sign) =
+                    (self.binary_with(Op::LShr, value, amount), self.cx.int(ty, 1 << (from_bits - 1 - amount)));
                 let flipped = self.binary(Op::Xor, shifted, sign);
                 self.binary(Op::Sub, flipped, sign)
             }
@@ -178,7 +184,8 @@ impl Legalizer<'_, '_> {
     }
 
     pub(crate) fn by_lanes(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Value {
-        let vectors: Vec<Type> = self.cx.as_struct(ty).map_or_else(|| vec![ty], |definition| definition.fields.to_vec());
+        let vectors: Vec<Type> =
+            self.cx.as_struct(ty).map_or_else(|| vec![ty], |definition| definition.fields.to_vec());
         let scalars: Vec<Type> = vectors.iter().map(|&vector| self.cx.scalar_type(vector)).collect();
         let scalar = if self.cx.is_aggregate(ty) { self.cx.literal_struct(&scalars, false) } else { scalars[0] };
         let lanes: Vec<Vec<Value>> = operands.iter().map(|&operand| self.lanes(operand)).collect();

@@ -63,7 +63,11 @@ pub enum UnwindRule {
 pub enum AsmPiece {
     Text(Vec<u8>),
     /// The instruction's operand at `position`, as a value of `size` bytes, with a modifier letter or zero.
-    Operand { position: u32, size: u8, modifier: u8 },
+    Operand {
+        position: u32,
+        size: u8,
+        modifier: u8,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -127,7 +131,8 @@ impl Function {
     /// An instruction that is in no block yet.
     #[inline]
     pub fn new_inst(&mut self, opcode: Opcode, size: u8, operands: &[Operand], loc: Option<Loc>) -> Inst {
-        let flags = if opcode == Opcode::JUMP || opcode == Opcode::BRANCH { InstFlags::TERMINATOR } else { InstFlags::empty() };
+        let flags =
+            if opcode == Opcode::JUMP || opcode == Opcode::BRANCH { InstFlags::TERMINATOR } else { InstFlags::empty() };
         Inst { opcode, size, variant: 0, flags, operands: self.add_operands(operands), loc, records: 0 }
     }
 

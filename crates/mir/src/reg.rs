@@ -145,7 +145,8 @@ impl RegSet {
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = Reg> {
         let nonzero = |bits: u64| (bits != 0).then_some(bits);
-        std::iter::successors(nonzero(self.0), move |bits| nonzero(bits & (bits - 1))).map(|bits| Reg(bits.trailing_zeros()))
+        std::iter::successors(nonzero(self.0), move |bits| nonzero(bits & (bits - 1)))
+            .map(|bits| Reg(bits.trailing_zeros()))
     }
 }
 

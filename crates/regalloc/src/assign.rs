@@ -209,7 +209,9 @@ impl<'a> Assigner<'a> {
                 Stage::Loops if self.split_around_loops(index) => {}
                 Stage::Loops | Stage::Pressure => self.split_around_pressure(index),
                 Stage::BestRegister(round) => self.split_for_best_register(index, round),
-                Stage::Spill => self.spill(self.pieces[index].variable, &SmallVec::<[_; 8]>::from(self.mentions(index))),
+                Stage::Spill => {
+                    self.spill(self.pieces[index].variable, &SmallVec::<[_; 8]>::from(self.mentions(index)))
+                }
                 Stage::Minimal => return Err(OutOfRegisters),
             }
         }
@@ -247,7 +249,8 @@ impl<'a> Assigner<'a> {
     /// Leaves `mentions` in memory where their instructions allow it, and gives the rest minimal pieces.
     pub fn spill(&mut self, variable: Reg, mentions: &[Mention]) {
         let remade = self.variables.remakes[variable.index()].is_some();
-        let mentions: SmallVec<[Mention; 8]> = mentions.iter().copied().filter(|mention| mention.need != Need::Edge).collect();
+        let mentions: SmallVec<[Mention; 8]> =
+            mentions.iter().copied().filter(|mention| mention.need != Need::Edge).collect();
         for group in mentions.chunk_by(|a, b| a.range.from == b.range.from) {
             let at = group[0].range.from as usize / 2;
             match group {

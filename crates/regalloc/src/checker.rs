@@ -60,8 +60,11 @@ impl State {
         let inserted = inst.is(InstFlags::ALLOCATOR);
         let mut outcome = Ok(());
         for operand in regs() {
-            let clashes = operand.role == Role::EarlyDef && regs().any(|other| other.role == Role::Use && other.reg == operand.reg);
-            let missing = operand.reads() && !inserted && !self.by_place.contains(&(operand.reg, name(operand.reg, operand.value)));
+            let clashes = operand.role == Role::EarlyDef
+                && regs().any(|other| other.role == Role::Use && other.reg == operand.reg);
+            let missing = operand.reads()
+                && !inserted
+                && !self.by_place.contains(&(operand.reg, name(operand.reg, operand.value)));
             if operand.reg.is_virtual() || clashes || missing {
                 outcome = Err(format!("{:?} does not hold {:?} in {inst:?}", operand.reg, operand.value));
             }
@@ -125,7 +128,9 @@ pub fn check(func: &Function) -> Result<(), String> {
     (entries[func.entry().index()], stale[func.entry().index()]) = (Some(initial), true);
     while stale.contains(&true) {
         for &block in &order {
-            let (true, Some(entry)) = (std::mem::take(&mut stale[block.index()]), &entries[block.index()]) else { continue };
+            let (true, Some(entry)) = (std::mem::take(&mut stale[block.index()]), &entries[block.index()]) else {
+                continue;
+            };
             let (mut state, data) = (entry.clone(), &func.blocks[block]);
             // States only shrink, so a name that is missing now is missing at the fixed point.
             for inst in &data.insts {
@@ -136,7 +141,8 @@ pub fn check(func: &Function) -> Result<(), String> {
                 arriving.enter(func, successor, edge.args);
                 match &mut entries[successor.index()] {
                     Some(known) => {
-                        for (place, name) in known.by_place.difference(&arriving.by_place).copied().collect::<Vec<_>>() {
+                        for (place, name) in known.by_place.difference(&arriving.by_place).copied().collect::<Vec<_>>()
+                        {
                             known.remove(place, name);
                             stale[successor.index()] = true;
                         }

@@ -50,12 +50,14 @@ impl MoveEmitter<'_> {
         let involved = || moves.iter().flat_map(|entry| entry.source_place().into_iter().chain([entry.to]));
         let busy: RegSet = involved().filter(|reg| reg.is_physical()).collect();
         let spare = |class| free(class) - busy;
-        if moves.iter().all(|entry| moves.len() <= 8 && moves.iter().all(|other| other.from != Source::Place(entry.to))) {
+        if moves.iter().all(|entry| moves.len() <= 8 && moves.iter().all(|other| other.from != Source::Place(entry.to)))
+        {
             return moves.drain(..).for_each(|entry| self.single(entry, &spare, out));
         }
         let mut readers: FxHashMap<Reg, u32> = FxHashMap::default();
         moves.iter().filter_map(Move::source_place).for_each(|place| *readers.entry(place).or_default() += 1);
-        let mut writer: FxHashMap<Reg, usize> = moves.iter().enumerate().map(|(index, entry)| (entry.to, index)).collect();
+        let mut writer: FxHashMap<Reg, usize> =
+            moves.iter().enumerate().map(|(index, entry)| (entry.to, index)).collect();
         for first in 0..moves.len() {
             let mut next = Some(first);
             while let Some(entry) = next.map(|index| moves[index]) {
@@ -89,7 +91,13 @@ impl MoveEmitter<'_> {
 
     fn emergency_slot(&mut self, which: usize) -> Reg {
         let func = &mut *self.func;
-        let add = || Reg::spilled(func.frame.add_slot(SlotKind::Spill, func.widest(Class::Vector).max(8).into(), Align::covering(8)));
+        let add = || {
+            Reg::spilled(func.frame.add_slot(
+                SlotKind::Spill,
+                func.widest(Class::Vector).max(8).into(),
+                Align::covering(8),
+            ))
+        };
         *self.emergency[which].get_or_insert_with(add)
     }
 

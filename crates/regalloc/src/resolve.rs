@@ -32,7 +32,11 @@ pub(crate) enum Site {
 enum Home {
     /// One register throughout.
     Whole(Reg),
-    Split { stays: (u32, u32), slot: Option<Slot>, stores_at_writes: bool },
+    Split {
+        stays: (u32, u32),
+        slot: Option<Slot>,
+        stores_at_writes: bool,
+    },
 }
 
 pub(crate) struct Resolution {
@@ -53,13 +57,19 @@ impl Resolution {
     pub fn new(func: &mut Function, numbering: &Numbering, placement: &Placement) -> Resolution {
         let variables = &placement.variables;
         let unplaced = Home::Split { stays: (0, 0), slot: None, stores_at_writes: false };
-        let mut resolution = Resolution { homes: vec![unplaced; func.reg_count()], stays: Vec::new(), moves: Vec::new() };
+        let mut resolution =
+            Resolution { homes: vec![unplaced; func.reg_count()], stays: Vec::new(), moves: Vec::new() };
         for (index, piece) in placement.pieces.iter().enumerate() {
             let Piece { variable, reg: Some(reg), .. } = *piece else { continue };
             if piece.ranges == variables.ranges[variable.index()] {
                 resolution.homes[variable.index()] = Home::Whole(reg);
             } else {
-                resolution.stays.extend(piece.ranges.iter().map(|&range| Stay { variable, range, reg, piece: index as u32 }));
+                resolution.stays.extend(piece.ranges.iter().map(|&range| Stay {
+                    variable,
+                    range,
+                    reg,
+                    piece: index as u32,
+                }));
             }
         }
         resolution.stays.sort_unstable_by_key(|stay| (stay.variable, stay.range.from));
@@ -67,7 +77,9 @@ impl Resolution {
         let mut phi_defined = FxHashSet::default();
         for &block in &func.layout {
             let phis = func.pool[func.blocks[block].phis.range()].iter().filter_map(Operand::reg);
-            let split = phis.map(|phi| variables.of(phi)).filter(|phi| !matches!(resolution.homes[phi.index()], Home::Whole(_)));
+            let split = phis
+                .map(|phi| variables.of(phi))
+                .filter(|phi| !matches!(resolution.homes[phi.index()], Home::Whole(_)));
             phi_defined.extend(split.map(|phi| (block, phi)));
         }
         let (mut next, mut slots) = (0, Vec::new());
@@ -84,7 +96,8 @@ impl Resolution {
             let needs_slot = variables.remakes[variable.index()].is_none()
                 && stays.iter().map(|stay| length(&stay.range)).sum::<u32>() < life.iter().map(length).sum();
             let slot = needs_slot.then(|| find_slot(func, &mut slots, variables.info[variable.index()], life));
-            resolution.homes[variable.index()] = Home::Split { stays: (start as u32, next as u32), slot, stores_at_writes: false };
+            resolution.homes[variable.index()] =
+                Home::Split { stays: (start as u32, next as u32), slot, stores_at_writes: false };
             let mut transfers = resolution.transfers_within_blocks(func, numbering, variables, variable, start..next);
             resolution.transfers_on_edges(func, numbering, variables, variable, &phi_defined, &mut transfers);
             resolution.connect(variables, variable, &transfers, &mut dirty);
@@ -125,7 +138,8 @@ impl Resolution {
         let mentions = &variables.mentions[variables.mention_span(variable)];
         let is_written_at = |point: Point| {
             let here = &mentions[mentions.partition_point(|mention| mention.range.from < point)..];
-            here.first().is_some_and(|first| first.range.from == point && matches!(first.role, Role::Def | Role::EarlyDef))
+            here.first()
+                .is_some_and(|first| first.range.from == point && matches!(first.role, Role::Def | Role::EarlyDef))
         };
         let carries_over = |point: Point| {
             covers(life, point)
@@ -189,19 +203,24 @@ impl Resolution {
     fn connect(&mut self, variables: &Variables, variable: Reg, transfers: &[Transfer], dirty: &mut [bool]) {
         let Home::Split { stays, slot, .. } = self.homes[variable.index()] else { return };
         let info = variables.info[variable.index()];
-        let mentions = variables.mentions[variables.mention_span(variable)].iter().filter(|mention| mention.role != Role::Use);
-        let writes: Vec<_> = mentions.filter_map(|write| Some((write, self.stay_at(variable, write.range.to - 1)?))).collect();
+        let mentions =
+            variables.mentions[variables.mention_span(variable)].iter().filter(|mention| mention.role != Role::Use);
+        let writes: Vec<_> =
+            mentions.filter_map(|write| Some((write, self.stay_at(variable, write.range.to - 1)?))).collect();
         writes.iter().for_each(|(_, stay)| dirty[stay.piece as usize] = true);
-        let between_registers = || transfers.iter().filter_map(|transfer| Some((transfer.from?.piece, transfer.to?.piece)));
+        let between_registers =
+            || transfers.iter().filter_map(|transfer| Some((transfer.from?.piece, transfer.to?.piece)));
         let mut spreading = true;
         while std::mem::take(&mut spreading) {
             for (from, to) in between_registers() {
                 spreading |= dirty[from as usize] && !std::mem::replace(&mut dirty[to as usize], true);
             }
         }
-        let is_store = |transfer: &Transfer| transfer.to.is_none() && transfer.from.is_some_and(|from| dirty[from.piece as usize]);
+        let is_store =
+            |transfer: &Transfer| transfer.to.is_none() && transfer.from.is_some_and(|from| dirty[from.piece as usize]);
         let on_leaving: f32 = transfers.iter().filter(|transfer| is_store(transfer)).map(|store| store.frequency).sum();
-        let stores_at_writes = slot.is_some() && writes.iter().map(|write| write.0.frequency).sum::<f32>() <= on_leaving * 1.05;
+        let stores_at_writes =
+            slot.is_some() && writes.iter().map(|write| write.0.frequency).sum::<f32>() <= on_leaving * 1.05;
         self.homes[variable.index()] = Home::Split { stays, slot, stores_at_writes };
 
         let slot = slot.map(Reg::spilled);
@@ -212,7 +231,8 @@ impl Resolution {
         }
         if let Some(slot) = slot.filter(|_| stores_at_writes) {
             for (write, stay) in writes.iter().filter(|write| write.0.need != Need::Edge) {
-                self.moves.push((Site::Before(write.range.to / 2), Move::new(slot, Source::Place(stay.reg), info, info)));
+                self.moves
+                    .push((Site::Before(write.range.to / 2), Move::new(slot, Source::Place(stay.reg), info, info)));
             }
         }
     }
@@ -225,13 +245,17 @@ impl Resolution {
                 for (phi, arg) in phis.map(|phi| variables.of(phi)).zip(&func.pool[edge.args.range()]) {
                     let info = variables.info[phi.index()];
                     let (from, from_info) = match (arg.reg().map(|arg| variables.of(arg)), arg.imm()) {
-                        (Some(arg), _) if arg != phi => (self.source(arg, numbering.span(block).to - 1), variables.info[arg.index()]),
+                        (Some(arg), _) if arg != phi => {
+                            (self.source(arg, numbering.span(block).to - 1), variables.info[arg.index()])
+                        }
                         (_, Some(constant)) => (Source::Constant(constant), info),
                         _ => continue,
                     };
                     let place = self.place(phi, numbering.span(successor).from);
                     let also_slot = match self.homes[phi.index()] {
-                        Home::Split { slot, stores_at_writes: true, .. } => slot.map(Reg::spilled).filter(|&slot| Some(slot) != place),
+                        Home::Split { slot, stores_at_writes: true, .. } => {
+                            slot.map(Reg::spilled).filter(|&slot| Some(slot) != place)
+                        }
                         _ => None,
                     };
                     for to in place.into_iter().chain(also_slot) {

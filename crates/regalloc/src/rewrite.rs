@@ -26,9 +26,12 @@ pub(crate) fn rewrite(func: &mut Function, numbering: &Numbering, registers: &Re
     mark_completions(func);
     let resolution = Resolution::new(func, numbering, &placement);
     let layout = func.layout.clone();
-    let emitter = MoveEmitter { func, remakes: &placement.variables.remakes, order: registers.order, emergency: [None; 2] };
-    let mut rewriter = Rewriter { emitter, numbering, placement: &placement, resolution: &resolution, batch: Vec::new() };
-    let (mut inside, on_edges) = resolution.moves.split_at(resolution.moves.partition_point(|entry| matches!(entry.0, Site::Before(_))));
+    let emitter =
+        MoveEmitter { func, remakes: &placement.variables.remakes, order: registers.order, emergency: [None; 2] };
+    let mut rewriter =
+        Rewriter { emitter, numbering, placement: &placement, resolution: &resolution, batch: Vec::new() };
+    let (mut inside, on_edges) =
+        resolution.moves.split_at(resolution.moves.partition_point(|entry| matches!(entry.0, Site::Before(_))));
     let mut spare_insts = Vec::new();
     for &block in &layout {
         rewriter.block(block, &mut inside, &mut spare_insts);
@@ -125,7 +128,8 @@ impl Rewriter<'_> {
         let info = |reg: Reg| reg.is_virtual().then(|| variables.info[variables.of(reg).index()]);
         let (to_info, from_info) = (info(to.reg), info(from.reg));
         let merged = variables.of(to.reg) == variables.of(from.reg);
-        let mut source = from_info.map_or(Source::Place(from.reg), |_| self.resolution.source(variables.of(from.reg), point));
+        let mut source =
+            from_info.map_or(Source::Place(from.reg), |_| self.resolution.source(variables.of(from.reg), point));
         if to_info.is_some() {
             let at = if merged { point } else { point + 1 };
             to.reg = self.resolution.place(variables.of(to.reg), at).expect("a copy's result is not remade");
@@ -133,7 +137,8 @@ impl Rewriter<'_> {
         if let (Some(to_info), Some(from_info)) = (to_info.or(from_info), from_info.or(to_info)) {
             let entry = Move::new(to.reg, source, to_info, from_info);
             inst.size = if to.reg.is_physical() { entry.size } else { entry.store_size };
-            if !matches!(source, Source::Place(place) if place.is_physical() || to.reg.is_physical() || place == to.reg) {
+            if !matches!(source, Source::Place(place) if place.is_physical() || to.reg.is_physical() || place == to.reg)
+            {
                 // The copy stays, from its result to itself, to name the value.
                 let (first, points) = (out.len(), [point, point + 1]);
                 self.emitter.single(entry, &Self::free_at(self.placement, &points), out);
@@ -152,17 +157,23 @@ impl Rewriter<'_> {
     /// Whether moves for the edge to `target` can run before the branch without harming its other edge.
     fn can_hoist(&self, from: Block, target: Block, others_move: bool) -> bool {
         let data = &self.emitter.func.blocks[from];
-        let only_branches = data.insts[data.terminators_start()..].iter().all(|inst| matches!(inst.opcode, Opcode::JUMP | Opcode::BRANCH));
+        let only_branches = data.insts[data.terminators_start()..]
+            .iter()
+            .all(|inst| matches!(inst.opcode, Opcode::JUMP | Opcode::BRANCH));
         match data.successors[..] {
             [_] => only_branches,
             [first, second] if !others_move && only_branches && data.insts.len() - data.terminators_start() > 1 => {
                 let (other, edge) = if first == target { (second, data.edges[0]) } else { (first, data.edges[1]) };
                 let entry = self.numbering.span(other).from;
-                let unneeded = |reg: Reg| self.placement.occupancy.is_free(reg, &[Range { from: entry, to: entry + 1 }]);
+                let unneeded =
+                    |reg: Reg| self.placement.occupancy.is_free(reg, &[Range { from: entry, to: entry + 1 }]);
                 edge.probability >= HOIST_PROBABILITY
                     && self.batch.len() <= if edge.probability > 0.8 { 8 } else { 2 }
                     && self.batch.iter().all(|entry| entry.to.is_physical() && unneeded(entry.to))
-                    && self.batch.iter().all(|entry| !matches!(entry.from, Source::Place(place) if !place.is_physical()))
+                    && self
+                        .batch
+                        .iter()
+                        .all(|entry| !matches!(entry.from, Source::Place(place) if !place.is_physical()))
             }
             _ => false,
         }

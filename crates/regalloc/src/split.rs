@@ -202,13 +202,21 @@ impl Assigner<'_> {
         reloads
     }
 
-    fn plan(&mut self, variable: Reg, ranges: &[Range], mentions: &[Mention], regs: Option<RegSet>, delays_stores: bool) -> Split {
+    fn plan(
+        &mut self,
+        variable: Reg,
+        ranges: &[Range],
+        mentions: &[Mention],
+        regs: Option<RegSet>,
+        delays_stores: bool,
+    ) -> Split {
         let mut scratch = std::mem::take(&mut self.scratch);
         scratch.ends.resize(self.func.blocks.len(), [NONE; 2]);
         self.cut(&mut scratch, ranges, mentions, regs);
         self.choose_entries(&mut scratch, variable);
         let remade = self.variables.remakes[variable.index()].is_some();
-        let mut split = Split { cost: self.mark_needed(&mut scratch, mentions, delays_stores && !remade), ..Split::default() };
+        let mut split =
+            Split { cost: self.mark_needed(&mut scratch, mentions, delays_stores && !remade), ..Split::default() };
         let mut part_of_root = vec![NONE; scratch.fragments.len()];
         let mut taken = 0;
         for index in 0..scratch.fragments.len() {
@@ -218,10 +226,12 @@ impl Assigner<'_> {
             let own = &mentions[fragment.mentions.clone()];
             let mut inside = own.iter().filter(|mention| mention.need != Need::Edge);
             let first = inside.next();
-            let from = if fragment.entry_needed { Some(fragment.range.from) } else { first.map(|first| first.range.from) };
+            let from =
+                if fragment.entry_needed { Some(fragment.range.from) } else { first.map(|first| first.range.from) };
             let Some(from) = from else { continue };
             let last = own.iter().filter(|mention| mention.need != Need::Edge).map(|mention| mention.range.to).max();
-            let to = if fragment.exit_needed { fragment.range.to } else { last.unwrap_or(from + 2).min(fragment.range.to) };
+            let to =
+                if fragment.exit_needed { fragment.range.to } else { last.unwrap_or(from + 2).min(fragment.range.to) };
             if !fragment.entry_needed && !fragment.exit_needed && inside.next().is_none() {
                 continue;
             }

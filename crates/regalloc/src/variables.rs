@@ -60,7 +60,14 @@ impl Variables {
             mentions[*next as usize] = mention;
             *next += 1;
         }
-        Variables { representatives, ranges: liveness.ranges, remakes: liveness.remakes, info, mentions, mention_starts }
+        Variables {
+            representatives,
+            ranges: liveness.ranges,
+            remakes: liveness.remakes,
+            info,
+            mentions,
+            mention_starts,
+        }
     }
 
     #[inline]
@@ -102,7 +109,9 @@ impl Collector<'_> {
             let (data, span) = (&func.blocks[block], numbering.span(block));
             for &(args, frequency) in &incoming[block.as_u32() as usize] {
                 let entry = Range { from: span.from, to: span.from + 1 };
-                for (phi, arg) in func.pool[data.phis.range()].iter().filter_map(Operand::reg).zip(&func.pool[args.range()]) {
+                for (phi, arg) in
+                    func.pool[data.phis.range()].iter().filter_map(Operand::reg).zip(&func.pool[args.range()])
+                {
                     self.add(phi, entry, Role::Def, Need::Edge, frequency, arg.reg());
                 }
             }
@@ -111,7 +120,9 @@ impl Collector<'_> {
             }
             for (&successor, edge) in data.successors.iter().zip(&data.edges) {
                 let exit = Range { from: span.to - 1, to: span.to };
-                for (phi, arg) in func.pool[func.blocks[successor].phis.range()].iter().zip(&func.pool[edge.args.range()]) {
+                for (phi, arg) in
+                    func.pool[func.blocks[successor].phis.range()].iter().zip(&func.pool[edge.args.range()])
+                {
                     if let Some(arg) = arg.reg() {
                         self.add(arg, exit, Role::Use, Need::Edge, data.frequency * edge.probability, phi.reg());
                     }
@@ -133,7 +144,8 @@ impl Collector<'_> {
             for &RegOperand { reg, role, may_spill, .. } in operands.iter().filter_map(Operand::as_reg) {
                 if (role == Role::Def) == writing && reg.is_virtual() {
                     // A narrow write to a slot would leave the rest of the variable stale.
-                    let whole = role == Role::Use || inst.size >= self.info[self.representatives[reg.index()].index()].size;
+                    let whole =
+                        role == Role::Use || inst.size >= self.info[self.representatives[reg.index()].index()].size;
                     let need = if may_spill && whole && !has_memory { Need::Foldable } else { Need::Register };
                     self.add(reg, footprint(role, point), role, need, frequency, None);
                 }

@@ -36,7 +36,8 @@ fn number(arg: Arg) -> u8 {
 pub fn encode(inst: &Real<'_>, sink: &mut Sink) {
     let (description, size) = (inst.description, inst.size);
     let byte_form = u32::from(size == 1 && description.has(Traits::HAS_BYTE_FORM));
-    let code = description.code - byte_form + if description.has(Traits::CONDITIONAL) { inst.variant.into() } else { 0 };
+    let code =
+        description.code - byte_form + if description.has(Traits::CONDITIONAL) { inst.variant.into() } else { 0 };
     let trailing = match inst.args.last() {
         Some(&Arg::Imm(value)) if description.has(Traits::IMM8) => (value, 1),
         _ => (0, 0),
@@ -48,13 +49,22 @@ pub fn encode(inst: &Real<'_>, sink: &mut Sink) {
         (Form::Fixed(bytes), _) => return sink.bytes.extend_from_slice(bytes),
         (Form::Macro, &[Arg::Imm(length)]) => return sink.bytes.extend([0x70 + inst.variant, length as u8]),
         (Form::Transfer, &[Arg::Symbol(symbol, _)]) => {
-            sink.fixups.push(Fixup { offset: sink.bytes.len() as u32 + 1, kind: abi::R_X86_64_PLT32, symbol, addend: -4 });
+            sink.fixups.push(Fixup {
+                offset: sink.bytes.len() as u32 + 1,
+                kind: abi::R_X86_64_PLT32,
+                symbol,
+                addend: -4,
+            });
             return sink.bytes.extend([code as u8, 0, 0, 0, 0]);
         }
         (Form::Transfer, &[target]) => with(0xff, extension, target),
-        (Form::Arithmetic, &[to, Arg::Imm(value)]) if size > 1 && i8::try_from(value).is_ok() => with_immediate(0x83, extension, Some(to), (value, 1)),
+        (Form::Arithmetic, &[to, Arg::Imm(value)]) if size > 1 && i8::try_from(value).is_ok() => {
+            with_immediate(0x83, extension, Some(to), (value, 1))
+        }
         (Form::Arithmetic, &[Arg::Reg(RAX), Arg::Imm(value)]) => with_immediate(code + 4, 0, None, (value, full)),
-        (Form::Arithmetic, &[to, Arg::Imm(value)]) => with_immediate(0x81 - byte_form, extension, Some(to), (value, full)),
+        (Form::Arithmetic, &[to, Arg::Imm(value)]) => {
+            with_immediate(0x81 - byte_form, extension, Some(to), (value, full))
+        }
         (Form::Test, &[Arg::Reg(RAX), Arg::Imm(value)]) => with_immediate(0xa9 - byte_form, 0, None, (value, full)),
         (Form::Test, &[to, Arg::Imm(value)]) => with_immediate(0xf7 - byte_form, 0, Some(to), (value, full)),
         (Form::Test, &[reg, memory @ Arg::Memory(_)]) => with(code, number(reg), memory),
@@ -69,16 +79,22 @@ pub fn encode(inst: &Real<'_>, sink: &mut Sink) {
         (Form::Shift, &[operand, Arg::Imm(count)]) => with_immediate(code - 0x12, extension, Some(operand), (count, 1)),
         (Form::Shift, &[operand, _]) => with(code, extension, operand),
         // The storing form of this move fits the shorter VEX prefix.
-        (Form::Load, &[to @ Arg::Reg(low), Arg::Reg(high)]) if inst.vex && matches!(code, 0x0f28 | 0x0f10) && low.number() < 8 && high.number() >= 8 => {
+        (Form::Load, &[to @ Arg::Reg(low), Arg::Reg(high)])
+            if inst.vex && matches!(code, 0x0f28 | 0x0f10) && low.number() < 8 && high.number() >= 8 =>
+        {
             with(code + 1, high.number(), to)
         }
         (Form::Load, &[to, from, ..]) => with(code, number(to), from),
         (Form::Extend, &[to, from]) if code == 0x0fbf && inst.variant == 4 => with(0x63, number(to), from),
         (Form::Extend, &[to, from]) => with(code - u32::from(inst.variant == 1), number(to), from),
-        (Form::Multiply, &[to, from, Arg::Imm(factor)]) if i8::try_from(factor).is_ok() => with_immediate(0x6b, number(to), Some(from), (factor, 1)),
+        (Form::Multiply, &[to, from, Arg::Imm(factor)]) if i8::try_from(factor).is_ok() => {
+            with_immediate(0x6b, number(to), Some(from), (factor, 1))
+        }
         (Form::Multiply, &[to, from, Arg::Imm(factor)]) => with_immediate(code, number(to), Some(from), (factor, full)),
         (Form::Register, &[reg]) => with_immediate(code, number(reg), None, (0, 0)),
-        (Form::Binary, &[to, left, right, ..]) if inst.vex => Fields { extra: number(left), ..with(code, number(to), right) },
+        (Form::Binary, &[to, left, right, ..]) if inst.vex => {
+            Fields { extra: number(left), ..with(code, number(to), right) }
+        }
         (Form::Binary, &[to, right, ..]) => with(code, number(to), right),
         (Form::Controlled, &[to, from, control]) => Fields { extra: number(control), ..with(code, number(to), from) },
         (Form::Extended, &[to, from, ..]) if inst.vex => Fields { extra: number(to), ..with(code, extension, from) },
@@ -90,7 +106,8 @@ pub fn encode(inst: &Real<'_>, sink: &mut Sink) {
 
 /// Whether an operand is one of the four byte registers that exist only with a REX prefix.
 fn names_new_byte_register(inst: &Real<'_>) -> bool {
-    let is_new = |arg: &Arg| matches!(arg, Arg::Reg(reg) if reg.class() == Class::Int && (4..8).contains(&reg.number()));
+    let is_new =
+        |arg: &Arg| matches!(arg, Arg::Reg(reg) if reg.class() == Class::Int && (4..8).contains(&reg.number()));
     match inst.description.form {
         Form::Extend => inst.variant == 1 && is_new(&inst.args[1]),
         _ => inst.size == 1 && inst.args.iter().any(is_new),
@@ -130,7 +147,8 @@ fn write(inst: &Real<'_>, fields: Fields, sink: &mut Sink) {
             bytes.extend([0xc4, !extensions << 5 | map, u8::from(wide) << 7 | last]);
         }
     } else {
-        let halves = if description.form == Form::Extend && map == 2 { inst.variant == 2 } else { sized && inst.size == 2 };
+        let halves =
+            if description.form == Form::Extend && map == 2 { inst.variant == 2 } else { sized && inst.size == 2 };
         for (present, byte) in [(halves, OPERAND_SIZE), (inst.lock, LOCK), (prefix != 0, prefix)] {
             if present {
                 bytes.push(byte);
@@ -168,7 +186,9 @@ fn write_address(reg: u8, memory: Memory, bytes_after: u8, has_rex: bool, sink: 
     if is_relative || (memory.index.is_none() && memory.base.is_some() && base != RSP.number()) {
         sink.bytes.push(mode << 6 | reg << 3 | base);
     } else {
-        let index = memory.index.map_or(RSP.number() << 3, |index| (memory.scale.ilog2() as u8) << 6 | (index.number() & 7) << 3);
+        let index = memory
+            .index
+            .map_or(RSP.number() << 3, |index| (memory.scale.ilog2() as u8) << 6 | (index.number() & 7) << 3);
         sink.bytes.extend([mode << 6 | reg << 3 | HAS_INDEX_BYTE, index | base]);
     }
     let Some((symbol, access)) = memory.symbol else {

@@ -41,8 +41,8 @@ impl Features {
             "core2" => Features::SSE2 | Features::SSE3 | Features::SSSE3 | Features::CX16,
             "x86-64-v2" | "nehalem" | "westmere" | "silvermont" | "goldmont" | "tremont" => Features::LEVEL2,
             "sandybridge" | "ivybridge" => Features::LEVEL2 | Features::AVX,
-            "x86-64-v3" | "haswell" | "broadwell" | "skylake" | "alderlake" | "raptorlake" | "meteorlake" | "arrowlake"
-            | "znver1" | "znver2" | "znver3" => Features::LEVEL3,
+            "x86-64-v3" | "haswell" | "broadwell" | "skylake" | "alderlake" | "raptorlake" | "meteorlake"
+            | "arrowlake" | "znver1" | "znver2" | "znver3" => Features::LEVEL3,
             "x86-64-v4" | "skylake-avx512" | "cascadelake" | "icelake-client" | "icelake-server" | "tigerlake"
             | "sapphirerapids" | "znver4" | "znver5" => Features::LEVEL3 | Features::AVX512,
             "native" => return Features::of_host(),
@@ -56,7 +56,12 @@ impl Features {
             ($($name:tt)*) => { [$(($name, std::arch::is_x86_feature_detected!($name))),*] };
         }
         let found = detect!("sse3" "ssse3" "sse4.1" "sse4.2" "avx" "avx2" "avx512f" "fma" "popcnt" "lzcnt" "bmi1" "bmi2" "cmpxchg16b");
-        Some(found.into_iter().filter(|found| found.1).fold(Features::SSE2, |features, (name, _)| features.with(name, true)))
+        Some(
+            found
+                .into_iter()
+                .filter(|found| found.1)
+                .fold(Features::SSE2, |features, (name, _)| features.with(name, true)),
+        )
     }
 
     #[cfg(not(target_arch = "x86_64"))]
@@ -89,7 +94,9 @@ impl Features {
         if let Some(cpu) = &options.cpu {
             features = Features::of_cpu(cpu).ok_or_else(|| format!("'{cpu}' is not a known x86-64 CPU"))?;
         }
-        for entry in text("target-features").into_iter().chain(options.features.as_deref()).flat_map(|list| list.split(',')) {
+        for entry in
+            text("target-features").into_iter().chain(options.features.as_deref()).flat_map(|list| list.split(','))
+        {
             let (name, enabled) = (entry.trim_start_matches(['+', '-']), !entry.starts_with('-'));
             if enabled && REFUSED.iter().any(|refused| name.starts_with(refused)) {
                 return Err(format!("the target feature '{name}' is not supported"));

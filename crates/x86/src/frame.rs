@@ -53,7 +53,15 @@ impl Sequence<'_> {
     }
 
     fn address(&mut self, to: Reg, base: Reg, offset: i64) {
-        self.add(x86::LEA, &[Operand::write(to), Operand::Memory { offset: offset as i32, scale: 0, segment: 0 }, Operand::read(base), Operand::None]);
+        self.add(
+            x86::LEA,
+            &[
+                Operand::write(to),
+                Operand::Memory { offset: offset as i32, scale: 0, segment: 0 },
+                Operand::read(base),
+                Operand::None,
+            ],
+        );
     }
 }
 
@@ -61,7 +69,9 @@ impl Plan {
     pub fn new(func: &Function, attrs: &AttrSet, features: Features) -> Plan {
         let frame = &func.frame;
         let forced = attrs.int(AttrKind::AlignStack).or(attrs.string("stackrealign").map(|_| 16)).map(Align::covering);
-        let realign = forced.or((frame.max_align() > STACK_ALIGN).then_some(STACK_ALIGN)).map(|align| align.max(frame.max_align()).max(STACK_ALIGN));
+        let realign = forced
+            .or((frame.max_align() > STACK_ALIGN).then_some(STACK_ALIGN))
+            .map(|align| align.max(frame.max_align()).max(STACK_ALIGN));
         let requested = attrs.string("frame-pointer").unwrap_or(b"none");
         let wanted = requested == b"all" || (requested.starts_with(b"non-leaf") && frame.has_calls);
         let frame_pointer = wanted || frame.needs_frame_pointer || frame.is_dynamic || realign.is_some();
@@ -69,7 +79,13 @@ impl Plan {
         let keeps_rbp = frame_pointer || matches!(requested, b"non-leaf" | b"reserved");
         let ints = regs::INT_ORDER.into_iter().filter(|&reg| (reg != RBP || !keeps_rbp) && Some(reg) != base_pointer);
         let vectors = (0..if features.contains(Features::SSE2) { 16 } else { 0 }).map(regs::xmm);
-        Plan { allocation_order: ints.chain(vectors).collect(), frame_pointer, realign, base_pointer, rules: Vec::new() }
+        Plan {
+            allocation_order: ints.chain(vectors).collect(),
+            frame_pointer,
+            realign,
+            base_pointer,
+            rules: Vec::new(),
+        }
     }
 
     pub fn build(&mut self, func: &mut Function, attrs: &AttrSet, optimize: bool) -> Result<(), String> {
@@ -78,7 +94,10 @@ impl Plan {
         }
         let insts = func.layout.iter().flat_map(|&block| &func.blocks[block].insts);
         let operands = insts.flat_map(|inst| func.operands(inst)).filter_map(Operand::as_reg);
-        let written: RegSet = operands.filter(|operand| operand.writes() && operand.reg.is_physical()).map(|operand| operand.reg).collect();
+        let written: RegSet = operands
+            .filter(|operand| operand.writes() && operand.reg.is_physical())
+            .map(|operand| operand.reg)
+            .collect();
         let reserved: RegSet = self.base_pointer.into_iter().chain(self.frame_pointer.then_some(RBP)).collect();
         if let Some(reg) = (written & reserved).iter().next().filter(|_| !func.inline_asm.is_empty()) {
             return Err(format!("inline assembly clobbers {}, which this function's frame needs", regs::name(reg, 8)));
@@ -100,9 +119,11 @@ impl Plan {
     /// Gives every slot its place, and returns how far the stack pointer moves below the pushed registers.
     fn lay_out(&self, func: &mut Function, pushed: u64, has_red_zone: bool) -> Result<u64, String> {
         let frame = &mut func.frame;
-        let mut locals: Vec<_> = frame.slots.values_mut().filter(|slot| !matches!(slot.kind, SlotKind::Incoming(_))).collect();
+        let mut locals: Vec<_> =
+            frame.slots.values_mut().filter(|slot| !matches!(slot.kind, SlotKind::Incoming(_))).collect();
         // Small slots get the short offsets, unless a guard needs arrays to be on top.
-        let small_on_top = self.frame_pointer && self.realign.is_none() && !locals.iter().any(|slot| slot.kind == SlotKind::Guard);
+        let small_on_top =
+            self.frame_pointer && self.realign.is_none() && !locals.iter().any(|slot| slot.kind == SlotKind::Guard);
         locals.sort_by_key(|slot| (slot.kind, slot.size, slot.align));
         if !small_on_top {
             locals.reverse();
@@ -119,15 +140,22 @@ impl Plan {
         }
         let is_leaf = !frame.has_calls && !frame.is_dynamic && self.realign.is_none();
         let bottom = match self.realign.unwrap_or(STACK_ALIGN) {
-            _ if is_leaf && has_red_zone && func.inline_asm.is_empty() => depth.next_multiple_of(8).saturating_sub(RED_ZONE).max(top),
+            _ if is_leaf && has_red_zone && func.inline_asm.is_empty() => {
+                depth.next_multiple_of(8).saturating_sub(RED_ZONE).max(top)
+            }
             _ if is_leaf => depth.next_multiple_of(8),
             align => align.round_up(depth + u64::from(frame.outgoing_size)),
         };
         frame.size = bottom;
         for slot in frame.slots.values_mut() {
             let above = if let SlotKind::Incoming(offset) = slot.kind { offset as i32 } else { -slot.offset };
-            let from_frame_pointer = self.frame_pointer && (self.realign.is_none() || matches!(slot.kind, SlotKind::Incoming(_)));
-            (slot.base, slot.offset) = if from_frame_pointer { (RBP, above + 16) } else { (self.base_pointer.unwrap_or(RSP), above + bottom as i32) };
+            let from_frame_pointer =
+                self.frame_pointer && (self.realign.is_none() || matches!(slot.kind, SlotKind::Incoming(_)));
+            (slot.base, slot.offset) = if from_frame_pointer {
+                (RBP, above + 16)
+            } else {
+                (self.base_pointer.unwrap_or(RSP), above + bottom as i32)
+            };
         }
         Ok(bottom - top)
     }

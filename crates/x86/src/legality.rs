@@ -9,7 +9,11 @@ use crate::select::{shuffle, vector};
 
 impl Legality for Generator<'_> {
     fn vector_bits(&self) -> u32 {
-        if self.features.contains(Features::AVX) { 256 } else { 128 * u32::from(self.features.contains(Features::SSE2)) }
+        if self.features.contains(Features::AVX) {
+            256
+        } else {
+            128 * u32::from(self.features.contains(Features::SSE2))
+        }
     }
 
     fn supports(&self, op: Op, result: Type, operand: Type) -> bool {
@@ -19,9 +23,15 @@ impl Legality for Generator<'_> {
         let is_word = |ty: Type| matches!(ty, Type::I32 | Type::I64);
         let is_register = |ty: Type| ty.is_pointer() || matches!(ty.int_bits(), Some(8 | 16 | 32 | 64));
         match op {
-            Op::ExtractElement | Op::InsertElement => vector::reaches_lanes(op, self.unit.cx.bits_of(result), self.features),
-            _ if self.unit.cx.as_vector(result).is_some() => vector::supports(self.unit.cx, op, result, operand, self.features),
-            Op::Add | Op::Sub | Op::Mul | Op::FNeg | Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FCmp(_) => is_hardware(operand) || operand == Type::I128,
+            Op::ExtractElement | Op::InsertElement => {
+                vector::reaches_lanes(op, self.unit.cx.bits_of(result), self.features)
+            }
+            _ if self.unit.cx.as_vector(result).is_some() => {
+                vector::supports(self.unit.cx, op, result, operand, self.features)
+            }
+            Op::Add | Op::Sub | Op::Mul | Op::FNeg | Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FCmp(_) => {
+                is_hardware(operand) || operand == Type::I128
+            }
             Op::FpExt | Op::FpTrunc => is_hardware(result) && is_hardware(operand),
             Op::SiToFp => is_hardware(result) && is_word(operand),
             Op::FpToSi => is_word(result) && is_hardware(operand),
@@ -32,7 +42,9 @@ impl Legality for Generator<'_> {
             Op::Call(intrinsic, _) => {
                 use Intrinsic::*;
                 match intrinsic {
-                    SMax | SMin | UMax | UMin | SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow => is_register(operand),
+                    SMax | SMin | UMax | UMin | SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow => {
+                        is_register(operand)
+                    }
                     Abs | Ctlz | Cttz | FShl | FShr | SMulOverflow | UMulOverflow => is_word(operand),
                     BSwap => is_word(operand) || operand == Type::I16,
                     CtPop => is_word(operand) && has(Features::POPCNT),

@@ -47,7 +47,8 @@ impl Target for X86 {
     }
 
     fn add_notes(&self, unit: &Unit<'_>, object: &mut Object) {
-        let protections = u32::from(unit.flag("cf-protection-branch") != 0) | u32::from(unit.flag("cf-protection-return") != 0) << 1;
+        let protections =
+            u32::from(unit.flag("cf-protection-branch") != 0) | u32::from(unit.flag("cf-protection-return") != 0) << 1;
         if protections != 0 {
             const PROPERTY_NOTE: u32 = 5;
             const FEATURES_IN_COMMON: u32 = 0xc000_0002;
@@ -100,14 +101,22 @@ impl Backend for Generator<'_> {
     }
 
     fn print(&self, func: &Function, inst: &Inst, labels: &Labels<'_>, out: &mut Vec<u8>) {
-        machine::expand(func, inst, self.features, |inst| print::instruction(inst, &|out, symbol| labels.write(out, symbol), out));
+        machine::expand(func, inst, self.features, |inst| {
+            print::instruction(inst, &|out, symbol| labels.write(out, symbol), out)
+        });
     }
 
     fn print_branch(&self, condition: Option<u8>, size: u8, label: &str, out: &mut Vec<u8>) {
         print::branch(condition, size, label, out);
     }
 
-    fn inline_asm_text(&self, func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &Labels<'_>) -> Result<Vec<u8>, String> {
+    fn inline_asm_text(
+        &self,
+        func: &Function,
+        inst: &Inst,
+        pieces: &[AsmPiece],
+        labels: &Labels<'_>,
+    ) -> Result<Vec<u8>, String> {
         print::inline_asm(func, inst, pieces, labels)
     }
 }

@@ -44,13 +44,17 @@ fn slot_memory(func: &Function, slot: Slot, offset: i32) -> Memory {
 #[inline]
 pub fn first_arg(func: &Function, operands: &[Operand]) -> Option<(Arg, usize)> {
     Some(match *operands.first()? {
-        Operand::Reg(operand) => (operand.reg.as_slot().map_or(Arg::Reg(operand.reg), |slot| Arg::Memory(slot_memory(func, slot, 0))), 1),
+        Operand::Reg(operand) => {
+            (operand.reg.as_slot().map_or(Arg::Reg(operand.reg), |slot| Arg::Memory(slot_memory(func, slot, 0))), 1)
+        }
         Operand::Imm(value) => (Arg::Imm(value), 1),
         Operand::Symbol { symbol, access } => (Arg::Symbol(symbol, access), 1),
         Operand::Memory { offset, scale, segment } => {
             let base = match operands[1] {
                 Operand::Slot(slot) => slot_memory(func, slot, offset),
-                Operand::Symbol { symbol, access } => Memory { symbol: Some((symbol, access)), offset, ..Memory::default() },
+                Operand::Symbol { symbol, access } => {
+                    Memory { symbol: Some((symbol, access)), offset, ..Memory::default() }
+                }
                 other => Memory { base: other.reg(), offset, ..Memory::default() },
             };
             let memory = match (base.base, operands[2].reg(), scale) {
@@ -97,10 +101,14 @@ pub fn expand(func: &Function, inst: &Inst, features: Features, mut out: impl Fn
     };
     match (inst.opcode, args) {
         (Opcode::COPY, [to, from]) if to == from => {}
-        (Opcode::COPY, [Arg::Reg(to), Arg::Reg(_)]) if to.class() == Class::Vector => real(x86::MOVAPS, inst.size, 0, args),
+        (Opcode::COPY, [Arg::Reg(to), Arg::Reg(_)]) if to.class() == Class::Vector => {
+            real(x86::MOVAPS, inst.size, 0, args)
+        }
         (Opcode::COPY, [Arg::Reg(to), _]) => real(load_opcode(to.class(), inst.size), inst.size, 0, args),
         (Opcode::COPY, [_, Arg::Reg(from)]) => real(store_opcode(from.class(), inst.size), inst.size, 0, args),
-        (Opcode::CONSTANT, &[to @ Arg::Reg(reg), _]) if reg.class() == Class::Vector => real(x86::XORPS, 16, 0, &[to; 3][..2 + usize::from(avx)]),
+        (Opcode::CONSTANT, &[to @ Arg::Reg(reg), _]) if reg.class() == Class::Vector => {
+            real(x86::XORPS, 16, 0, &[to; 3][..2 + usize::from(avx)])
+        }
         (Opcode::CONSTANT, &[to @ Arg::Reg(_), Arg::Imm(0)]) if inst.is(SPECIAL) => real(x86::XOR, 4, 0, &[to, to]),
         // Writing the low half clears the high one.
         (Opcode::CONSTANT, &[to @ Arg::Reg(_), Arg::Imm(value)]) if inst.size <= 4 || u32::try_from(value).is_ok() => {
@@ -108,7 +116,8 @@ pub fn expand(func: &Function, inst: &Inst, features: Features, mut out: impl Fn
         }
         (Opcode::CONSTANT, _) => real(x86::MOV, inst.size, 0, args),
         (x86::CMOV_VECTOR, &[Arg::Reg(to), Arg::Reg(from)]) => {
-            let is_long = if avx { from.number() >= 8 && to.number() >= 8 } else { from.number() >= 8 || to.number() >= 8 };
+            let is_long =
+                if avx { from.number() >= 8 && to.number() >= 8 } else { from.number() >= 8 || to.number() >= 8 };
             real(x86::SKIP, 0, inst.variant ^ 1, &[Arg::Imm(3 + i64::from(avx) + i64::from(is_long))]);
             real(x86::MOVAPS, inst.size, 0, args);
         }

@@ -275,7 +275,8 @@ table! {
     }
 }
 
-static FLAT: std::sync::LazyLock<Vec<&'static Description>> = std::sync::LazyLock::new(|| TABLE.iter().copied().flatten().collect());
+static FLAT: std::sync::LazyLock<Vec<&'static Description>> =
+    std::sync::LazyLock::new(|| TABLE.iter().copied().flatten().collect());
 
 /// `None` for the opcodes that all targets share.
 #[inline]

@@ -28,7 +28,9 @@ fn mnemonic(inst: &Real<'_>) -> String {
         (Form::Extend, _) if description.name == "crc32" => name += suffix(inst.variant),
         (Form::Extend, _) => name = name + suffix(inst.variant) + suffix(inst.size),
         _ if description.has(Traits::SIZED) || description.name.starts_with("cvtsi") => name += suffix(inst.size),
-        _ if inst.size == 8 && description.has(Traits::WIDENS | Traits::SSE) && name.ends_with('d') => name = format!("{}q", &name[..name.len() - 1]),
+        _ if inst.size == 8 && description.has(Traits::WIDENS | Traits::SSE) && name.ends_with('d') => {
+            name = format!("{}q", &name[..name.len() - 1])
+        }
         _ => {}
     }
     name
@@ -38,7 +40,9 @@ pub fn instruction(inst: &Real<'_>, symbols: SymbolWriter<'_>, out: &mut Vec<u8>
     let description = inst.description;
     out.push(b'\t');
     match (description.form, inst.args) {
-        (Form::Macro, &[Arg::Imm(length)]) => return put(out, format!("j{} .+{}\n", cc::NAMES[usize::from(inst.variant)], length + 2)),
+        (Form::Macro, &[Arg::Imm(length)]) => {
+            return put(out, format!("j{} .+{}\n", cc::NAMES[usize::from(inst.variant)], length + 2));
+        }
         // The assembler would shorten a jump to a function nearby.
         (Form::Transfer, [Arg::Symbol(..)]) if description.name == "jmp" => put(out, "{disp32} "),
         _ if inst.lock => put(out, "lock "),
@@ -69,7 +73,9 @@ fn operand(arg: Arg, size: u8, symbols: SymbolWriter<'_>, out: &mut Vec<u8>) {
     match arg {
         Arg::Reg(reg) => put(out, format!("%{}", regs::name(reg, size))),
         Arg::Imm(value) => put(out, format!("${value}")),
-        Arg::Symbol(symbol, access) => displacement(Memory { symbol: Some((symbol, access)), ..Memory::default() }, symbols, out),
+        Arg::Symbol(symbol, access) => {
+            displacement(Memory { symbol: Some((symbol, access)), ..Memory::default() }, symbols, out)
+        }
         Arg::Memory(memory) => {
             if memory.segment != 0 {
                 put(out, if memory.segment == SEGMENT_FS { "%fs:" } else { "%gs:" });
@@ -128,7 +134,9 @@ pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &La
                 out.extend_from_slice(literal);
                 continue;
             }
-            AsmPiece::Operand { position, size, modifier } => (&func.operands(inst)[position as usize..], size, modifier),
+            AsmPiece::Operand { position, size, modifier } => {
+                (&func.operands(inst)[position as usize..], size, modifier)
+            }
         };
         let is_bare = is_intel || matches!(modifier, b'c' | b'P' | b'p' | b'a' | b'V');
         let sigil = |sigil: &'static str| if is_bare && !(modifier == b'a' && sigil == "%") { "" } else { sigil };
@@ -146,25 +154,40 @@ pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &La
             (Some(Arg::Memory(mut memory)), _) => {
                 memory.offset += if modifier == b'H' { 8 } else { 0 };
                 put(out, if modifier == b'A' { "*" } else { "" });
-                if is_intel { intel_memory(memory, symbols, out) } else { operand(Arg::Memory(memory), size, symbols, out) }
+                if is_intel {
+                    intel_memory(memory, symbols, out)
+                } else {
+                    operand(Arg::Memory(memory), size, symbols, out)
+                }
             }
             (Some(Arg::Reg(reg)), _) => {
                 let name = match modifier {
-                    b'h' => ["ah", "ch", "dh", "bh"].get(usize::from(reg.number())).ok_or("inline assembly wants a high byte that the register lacks")?.to_string(),
+                    b'h' => ["ah", "ch", "dh", "bh"]
+                        .get(usize::from(reg.number()))
+                        .ok_or("inline assembly wants a high byte that the register lacks")?
+                        .to_string(),
                     b'b' => regs::name(reg, 1),
                     b'w' => regs::name(reg, 2),
                     b'k' => regs::name(reg, 4),
                     b'q' | b'a' | b'x' | b'A' => regs::name(reg, 8),
                     b't' => regs::name(reg, 32),
                     0 | b'V' | b'P' => regs::name(reg, size),
-                    other => return Err(format!("inline assembly has the unknown operand modifier '{}'", other.escape_ascii())),
+                    other => {
+                        return Err(format!(
+                            "inline assembly has the unknown operand modifier '{}'",
+                            other.escape_ascii()
+                        ));
+                    }
                 };
                 let name = format!("{}{name}", if modifier == b'P' && !is_intel { "%" } else { sigil("%") });
-                put(out, match modifier {
-                    b'a' => format!("({name})"),
-                    b'A' => format!("*{name}"),
-                    _ => name,
-                });
+                put(
+                    out,
+                    match modifier {
+                        b'a' => format!("({name})"),
+                        b'A' => format!("*{name}"),
+                        _ => name,
+                    },
+                );
             }
             (Some(symbol), _) => operand(symbol, size, symbols, out),
         }

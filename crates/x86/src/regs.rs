@@ -76,7 +76,8 @@ pub mod cc {
     pub const LESS_OR_EQUAL: u8 = 14;
     pub const GREATER: u8 = 15;
 
-    pub const NAMES: [&str; 16] = ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g"];
+    pub const NAMES: [&str; 16] =
+        ["o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g"];
 
     /// Accepts every spelling that assemblers do.
     pub fn named(name: &str) -> Option<u8> {

@@ -59,7 +59,15 @@ impl std::ops::DerefMut for X86Selector<'_> {
 }
 
 pub fn run(base: Selector<'_>, features: Features) -> Result<Function, (ir::Inst, String)> {
-    let mut selector = X86Selector { base, features, guard: None, result_pointer: None, register_area: None, scratch: None, above_outgoing: Vec::new() };
+    let mut selector = X86Selector {
+        base,
+        features,
+        guard: None,
+        result_pointer: None,
+        register_area: None,
+        scratch: None,
+        above_outgoing: Vec::new(),
+    };
     selector.guard = selector.stack_guard();
     let mut func = select::run(&mut selector)?;
     if !features.contains(Features::SSE2) && func.widest(Class::Vector) > 0 {
@@ -125,7 +133,8 @@ impl<'a> Select<'a> for X86Selector<'a> {
             Some(number) => self.constant(to, info.size, number),
             None if info.class == Class::Vector => {
                 let literal = self.literal(value);
-                self.op(crate::machine::load_opcode(info.class, info.size), info.size, &[write(to), literal]).flags |= InstFlags::REMATERIALIZABLE;
+                self.op(crate::machine::load_opcode(info.class, info.size), info.size, &[write(to), literal]).flags |=
+                    InstFlags::REMATERIALIZABLE;
             }
             None => self.take_address(value, to),
         }
@@ -136,8 +145,14 @@ impl<'a> Select<'a> for X86Selector<'a> {
         match op {
             Op::Load(_) | Op::ZExt | Op::LShr | Op::UDiv | Op::URem => true,
             Op::And if operands[1].is_constant() => self.immediate(operands[1]).is_some(),
-            Op::SExt | Op::Select | Op::Call(Intrinsic::SMax | Intrinsic::SMin | Intrinsic::UMax | Intrinsic::UMin, _) => self.ty(value) == Type::I32,
-            Op::Call(Intrinsic::Ctlz | Intrinsic::Cttz | Intrinsic::CtPop | Intrinsic::BSwap, _) => self.ty(value) == Type::I32,
+            Op::SExt
+            | Op::Select
+            | Op::Call(Intrinsic::SMax | Intrinsic::SMin | Intrinsic::UMax | Intrinsic::UMin, _) => {
+                self.ty(value) == Type::I32
+            }
+            Op::Call(Intrinsic::Ctlz | Intrinsic::Cttz | Intrinsic::CtPop | Intrinsic::BSwap, _) => {
+                self.ty(value) == Type::I32
+            }
             _ => op.is_int_binary() && self.ty(value) == Type::I32,
         }
     }
@@ -202,7 +217,8 @@ impl<'a> Select<'a> for X86Selector<'a> {
     fn table_jump(&mut self, index: Reg, table: u32) {
         let [start, target] = [(); 2].map(|()| self.new_reg(Type::PTR));
         let symbol = Symbol::JumpTable(table);
-        self.op(x86::LEA, 8, &[write(start), at_symbol(symbol, access::DIRECT, 0)]).flags |= InstFlags::REMATERIALIZABLE;
+        self.op(x86::LEA, 8, &[write(start), at_symbol(symbol, access::DIRECT, 0)]).flags |=
+            InstFlags::REMATERIALIZABLE;
         self.op(x86::MOVSX, 8, &[write(target), indexed(start, index, 4, 0)]).variant = 4;
         self.op(x86::ADD, 8, &[modify(target), read(start)]);
         let table = Place::from(Operand::Symbol { symbol, access: access::DIRECT });
@@ -225,7 +241,9 @@ impl X86Selector<'_> {
         let (from, info) = (self.reg(value), self.func.reg_info(to));
         match (self.func.reg_info(from).class, info.class) {
             (Class::Int, Class::Vector) => _ = self.op(x86::MOVD_IN, info.size, &[write(to), read(from)]),
-            (Class::Vector, Class::Int) => _ = self.op(x86::MOVD_OUT, self.size(value).max(4), &[write(to), read(from)]),
+            (Class::Vector, Class::Int) => {
+                _ = self.op(x86::MOVD_OUT, self.size(value).max(4), &[write(to), read(from)])
+            }
             _ => self.copy(to, from),
         }
     }

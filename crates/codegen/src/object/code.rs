@@ -19,7 +19,11 @@ impl Builder<'_> {
             let start = code.align.round_up(section.size());
             self.target.pad((start - section.size()) as usize, &mut section.bytes);
             section.append(&code.bytes, code.align.bytes());
-            section.listings.extend(code.listings.drain(..).map(|listing| limpid_elf::Listing { offset: start + listing.offset, ..listing }));
+            section.listings.extend(
+                code.listings
+                    .drain(..)
+                    .map(|listing| limpid_elf::Listing { offset: start + listing.offset, ..listing }),
+            );
             self.define(*global, id, start, code.bytes.len() as u64);
             for (name, offset) in &code.labels {
                 self.define_label(name, Definition::At { section: id, offset: start + u64::from(*offset) });
@@ -52,8 +56,13 @@ impl Builder<'_> {
         for CompiledFunction { global, code, .. } in functions {
             let own = self.global_symbol(*global);
             let (section, start) = self.place_of(own).expect("the function is placed");
-            let table_section = (!code.jump_tables.is_empty()).then(|| self.section_for(*global, Content::ReadOnly, false));
-            let tables: Vec<SymbolId> = table_section.iter().flat_map(|&id| code.jump_tables.iter().map(move |table| (id, table))).map(|(id, table)| self.jump_table(id, table, section, start)).collect();
+            let table_section =
+                (!code.jump_tables.is_empty()).then(|| self.section_for(*global, Content::ReadOnly, false));
+            let tables: Vec<SymbolId> = table_section
+                .iter()
+                .flat_map(|&id| code.jump_tables.iter().map(move |table| (id, table)))
+                .map(|(id, table)| self.jump_table(id, table, section, start))
+                .collect();
             for fixup in &code.fixups {
                 let mut symbol = match fixup.symbol {
                     Symbol::Named(value) => self.named_symbol(value),
@@ -65,7 +74,12 @@ impl Builder<'_> {
                     self.define_label(&labels.name(fixup.symbol), self.object[symbol].definition);
                     symbol = self.object.symbol(&labels.name(fixup.symbol));
                 }
-                let relocation = Relocation { offset: start + u64::from(fixup.offset), kind: fixup.kind, target: Target::Symbol(symbol), addend: fixup.addend };
+                let relocation = Relocation {
+                    offset: start + u64::from(fixup.offset),
+                    kind: fixup.kind,
+                    target: Target::Symbol(symbol),
+                    addend: fixup.addend,
+                };
                 self.object[section].relocations.push(relocation);
             }
         }

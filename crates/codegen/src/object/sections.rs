@@ -36,14 +36,17 @@ impl Content {
             Content::ThreadData => (".tdata".to_owned(), write | thread, 0),
             Content::ThreadZeros => (".tbss".to_owned(), write | thread, 0),
         };
-        let kind = if matches!(self, Content::Zeros | Content::ThreadZeros) { abi::SHT_NOBITS } else { abi::SHT_PROGBITS };
+        let kind =
+            if matches!(self, Content::Zeros | Content::ThreadZeros) { abi::SHT_NOBITS } else { abi::SHT_PROGBITS };
         Section { entry_size, ..Section::new(name, kind, SectionFlags(abi::SHF_ALLOC.0 | flags)) }
     }
 }
 
 /// The type that linkers expect of a section with this name.
 fn conventional_type(name: &[u8], is_zero: bool) -> SectionType {
-    let is = |stem: &str| name.strip_prefix(stem.as_bytes()).is_some_and(|rest| rest.first().is_none_or(|&next| next == b'.'));
+    let is = |stem: &str| {
+        name.strip_prefix(stem.as_bytes()).is_some_and(|rest| rest.first().is_none_or(|&next| next == b'.'))
+    };
     match () {
         () if is(".init_array") => abi::SHT_INIT_ARRAY,
         () if is(".fini_array") => abi::SHT_FINI_ARRAY,
@@ -75,8 +78,14 @@ impl Builder<'_> {
         }
         if let Some(name) = data.section.as_deref().filter(|_| is_owner) {
             let flags = section.flags.0 & !(abi::SHF_MERGE.0 | abi::SHF_STRINGS.0);
-            let named = Section { group: section.group, ..Section::new(name, conventional_type(name, section.is_bss()), SectionFlags(flags)) };
-            let id = *self.named_sections.entry((name.to_vec(), section.group)).or_insert_with(|| self.object.add_section(named));
+            let named = Section {
+                group: section.group,
+                ..Section::new(name, conventional_type(name, section.is_bss()), SectionFlags(flags))
+            };
+            let id = *self
+                .named_sections
+                .entry((name.to_vec(), section.group))
+                .or_insert_with(|| self.object.add_section(named));
             self.object[id].flags.0 |= flags;
             if self.object[id].is_bss() && !section.is_bss() {
                 let named = &mut self.object[id];
@@ -84,7 +93,11 @@ impl Builder<'_> {
             }
             return id;
         }
-        let apart = if data.as_function().is_some() { options.function_sections } else { options.data_sections && section.entry_size == 0 };
+        let apart = if data.as_function().is_some() {
+            options.function_sections
+        } else {
+            options.data_sections && section.entry_size == 0
+        };
         if !apart && !is_retained && data.comdat.is_none() {
             return self.object.find_or_add_section(section);
         }

@@ -39,7 +39,8 @@ impl Selector<'_> {
         for depth in 0..DEPTH {
             let Base::Value(value) = address.base else { break };
             if let Some((slot, offset)) = self.static_address(value) {
-                return add_offset(address, offset.into()).map_or(address, |moved| Address { base: Base::Slot(slot), ..moved });
+                return add_offset(address, offset.into())
+                    .map_or(address, |moved| Address { base: Base::Slot(slot), ..moved });
             }
             let Some(inst) = value.as_inst() else { break };
             let Op::Gep(source) = self.ir.op(inst) else { break };
@@ -50,7 +51,9 @@ impl Selector<'_> {
             }
             let (mut folded, mut fits) = (Address { base: Base::Value(operands[0]), ..address }, true);
             let offset = self.cx.gep_offset(source, &operands[1..], |index, stride| {
-                fits &= folded.index.replace((index, stride)).is_none() && takes_stride(stride) && (is_root || self.is_worth_repeating(inst));
+                fits &= folded.index.replace((index, stride)).is_none()
+                    && takes_stride(stride)
+                    && (is_root || self.is_worth_repeating(inst));
             });
             match add_offset(folded, offset).filter(|_| fits) {
                 Some(folded) => address = self.simplify_index(folded, &takes_stride),
@@ -70,11 +73,19 @@ impl Selector<'_> {
     fn simplify_index(&self, mut address: Address, takes_stride: &impl Fn(u64) -> bool) -> Address {
         for _ in 0..2 {
             let Some((index, stride)) = address.index.filter(|(index, _)| self.ty(*index) == Type::I64) else { break };
-            let Some(inst) = index.as_inst().filter(|&inst| !self.facts[inst.index()].feeds_phi && self.in_same_loop(inst)) else { break };
+            let Some(inst) =
+                index.as_inst().filter(|&inst| !self.facts[inst.index()].feeds_phi && self.in_same_loop(inst))
+            else {
+                break;
+            };
             let &[inner, constant] = self.ir.operands(inst) else { break };
             let simpler = match (self.ir.op(inst), self.cx.as_signed(constant)) {
-                (Op::Add, Some(added)) => add_offset(Address { index: Some((inner, stride)), ..address }, added.wrapping_mul(stride as i64)),
-                (Op::Shl, Some(shift @ 1..4)) if stride < 16 && takes_stride(stride << shift) => Some(Address { index: Some((inner, stride << shift)), ..address }),
+                (Op::Add, Some(added)) => {
+                    add_offset(Address { index: Some((inner, stride)), ..address }, added.wrapping_mul(stride as i64))
+                }
+                (Op::Shl, Some(shift @ 1..4)) if stride < 16 && takes_stride(stride << shift) => {
+                    Some(Address { index: Some((inner, stride << shift)), ..address })
+                }
                 _ => None,
             };
             address = simpler.unwrap_or(address);

@@ -79,8 +79,13 @@ impl Selector<'_> {
             _ => result == call.into(),
         });
         let flags = self.ir.flags(call);
-        let allowed = flags.contains(Flags::TAIL) && self.optimize && self.attrs().function.string("disable-tail-calls") != Some(b"true");
-        (matches!(self.ir.op(call), Op::Call(ir::Intrinsic::None, _)) && returns_it && (allowed || flags.contains(Flags::MUSTTAIL))).then_some(call)
+        let allowed = flags.contains(Flags::TAIL)
+            && self.optimize
+            && self.attrs().function.string("disable-tail-calls") != Some(b"true");
+        (matches!(self.ir.op(call), Op::Call(ir::Intrinsic::None, _))
+            && returns_it
+            && (allowed || flags.contains(Flags::MUSTTAIL)))
+        .then_some(call)
     }
 
     fn last_code_before(&self, inst: ir::Inst) -> Option<ir::Inst> {
@@ -97,7 +102,8 @@ impl Selector<'_> {
         let exit = self.ir.terminator(target);
         (self.ir.op(exit) == Op::Ret && self.last_code_before(exit).is_none()).then(|| {
             let result = *self.ir.operands(exit).first()?;
-            let phi = result.as_inst().filter(|&inst| self.ir.op(inst) == Op::Phi && self.ir.block_of(inst) == Some(target));
+            let phi =
+                result.as_inst().filter(|&inst| self.ir.op(inst) == Op::Phi && self.ir.block_of(inst) == Some(target));
             Some(phi.map_or(result, |phi| self.ir.operand(phi, self.ir.edge_position(edge))))
         })
     }
@@ -119,14 +125,20 @@ pub(super) fn terminator<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
             s.jump(to);
         }
         Op::CondBr => {
-            let (weights, if_true, if_false) = (s.edge_weights(from, inst), successor(s, edge(0)), successor(s, edge(1)));
+            let (weights, if_true, if_false) =
+                (s.edge_weights(from, inst), successor(s, edge(0)), successor(s, edge(1)));
             branch_on(s, ir.operand(inst, 0), if_true, if_false, weights[0] / (weights[0] + weights[1]), 0);
         }
         Op::Switch => super::switch::select(s, inst),
         Op::IndirectBr => computed_goto(s, inst),
         Op::Invoke(_) | Op::CallBr(_) => branching_call(s, inst),
         // Without an instruction here, a return address or a label would point into the next function.
-        Op::Unreachable if s.unit.options.trap_unreachable || s.last_code_before(inst).is_none_or(|last| ir.op(last).call_site().is_none()) => s.trap(),
+        Op::Unreachable
+            if s.unit.options.trap_unreachable
+                || s.last_code_before(inst).is_none_or(|last| ir.op(last).call_site().is_none()) =>
+        {
+            s.trap()
+        }
         Op::Unreachable => _ = s.emit(Opcode::NOP, 0, &[]),
         Op::Resume => s.instruction(inst),
         op => {
@@ -168,7 +180,9 @@ fn arguments<'a>(s: &mut impl Select<'a>, edge: Edge) -> Successor {
 /// As [`arguments`], for one edge of several: values that take code to make get a block on the edge.
 pub(super) fn successor<'a>(s: &mut impl Select<'a>, edge: Edge) -> Successor {
     let values = s.ir.phis(s.ir.edge_target(edge)).map(|phi| s.ir.operand(phi, s.ir.edge_position(edge)));
-    let takes_code = |value: Value| if value.is_constant() { s.immediate(value).is_none() } else { s.static_address(value).is_some() };
+    let takes_code = |value: Value| {
+        if value.is_constant() { s.immediate(value).is_none() } else { s.static_address(value).is_some() }
+    };
     if !values.into_iter().any(takes_code) {
         return arguments(s, edge);
     }
@@ -186,13 +200,26 @@ fn edge_block<'a, S: Select<'a>>(s: &mut S, edge: Edge, first: impl FnOnce(&mut 
     block
 }
 
-fn branch_on<'a>(s: &mut impl Select<'a>, condition: Value, if_true: Successor, if_false: Successor, probability: f32, depth: u32) {
-    let is_test = |value: Value| matches!(s.definition(value), Some((Op::ICmp(_) | Op::FCmp(_) | Op::And | Op::Or | Op::Select, _)));
+fn branch_on<'a>(
+    s: &mut impl Select<'a>,
+    condition: Value,
+    if_true: Successor,
+    if_false: Successor,
+    probability: f32,
+    depth: u32,
+) {
+    let is_test = |value: Value| {
+        matches!(s.definition(value), Some((Op::ICmp(_) | Op::FCmp(_) | Op::And | Op::Or | Op::Select, _)))
+    };
     let split = match s.foldable(condition).filter(|_| depth < SHORT_CIRCUIT_DEPTH && s.optimize) {
-        Some((Op::Xor, &[inner, Value::TRUE])) => return branch_on(s, inner, if_false, if_true, 1.0 - probability, depth + 1),
+        Some((Op::Xor, &[inner, Value::TRUE])) => {
+            return branch_on(s, inner, if_false, if_true, 1.0 - probability, depth + 1);
+        }
         Some((Op::Select, &[first, second, Value::FALSE])) => Some((true, first, second)),
         Some((Op::Select, &[first, Value::TRUE, second])) => Some((false, first, second)),
-        Some((op @ (Op::And | Op::Or), &[first, second])) if is_test(first) || is_test(second) => Some((op == Op::And, first, second)),
+        Some((op @ (Op::And | Op::Or), &[first, second])) if is_test(first) || is_test(second) => {
+            Some((op == Op::And, first, second))
+        }
         _ => None,
     };
     let Some((needs_both, first, second)) = split else {
@@ -203,7 +230,11 @@ fn branch_on<'a>(s: &mut impl Select<'a>, condition: Value, if_true: Successor, 
         return s.branch(condition, if_true, if_false, probability);
     };
     let middle = Successor::plain(s.func.new_block());
-    let (each, on_true, on_false) = if needs_both { (probability.sqrt(), middle, if_false) } else { (1.0 - (1.0 - probability).sqrt(), if_true, middle) };
+    let (each, on_true, on_false) = if needs_both {
+        (probability.sqrt(), middle, if_false)
+    } else {
+        (1.0 - (1.0 - probability).sqrt(), if_true, middle)
+    };
     branch_on(s, first, on_true, on_false, each, depth + 1);
     s.in_block(middle.block, |s| branch_on(s, second, if_true, if_false, each, depth + 1));
 }
@@ -234,9 +265,21 @@ fn branching_call<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
     let results = s.branching_call(inst, &blocks[1..]);
     s.emit(Opcode::JUMP, 0, &[Operand::Block(blocks[0])]);
     for (index, (&block, &target)) in blocks.iter().zip(ir.successors(from)).enumerate().rev() {
-        s.connect(Successor::plain(block), if index == 0 { 1.0 } else if matches!(ir.op(inst), Op::CallBr(_)) { 0.1 } else { 0.0 });
+        s.connect(
+            Successor::plain(block),
+            if index == 0 {
+                1.0
+            } else if matches!(ir.op(inst), Op::CallBr(_)) {
+                0.1
+            } else {
+                0.0
+            },
+        );
         s.in_block(block, |s| {
-            let pad = ir.insts(target).find(|&inst| ir.op(inst) != Op::Phi).filter(|&first| matches!(ir.op(first), Op::LandingPad { .. }));
+            let pad = ir
+                .insts(target)
+                .find(|&inst| ir.op(inst) != Op::Phi)
+                .filter(|&first| matches!(ir.op(first), Op::LandingPad { .. }));
             let mut received: SmallVec<[Operand; 2]> = SmallVec::new();
             if let Some(pad) = pad {
                 for (reg, part) in s.exception_registers().into_iter().zip(s.parts(ir.ty(pad))) {
@@ -245,7 +288,10 @@ fn branching_call<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
                     received.push(Operand::read(value));
                 }
                 s.define_pad(pad, target);
-            } else if index == 0 && s.is_wanted(inst) {
+            } else if matches!(ir.op(inst), Op::CallBr(_)) || s.is_wanted(inst) || ir.phis(target).next().is_some() {
+                if matches!(ir.op(inst), Op::CallBr(_)) {
+                    s.func.lowered[inst.index()] = mir::Lowered::Nothing;
+                }
                 let first = s.result(inst);
                 results.iter().enumerate().for_each(|(part, &reg)| s.copy(first.plus(part), reg));
             }

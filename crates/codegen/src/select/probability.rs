@@ -26,7 +26,9 @@ impl Selector<'_> {
     /// The relative likelihood of each edge out of `block`.
     pub(super) fn edge_weights(&self, block: Block, terminator: Inst) -> smallvec::SmallVec<[f32; 2]> {
         let successors = self.ir.successors(block);
-        if let Some(weights) = self.ir.branch_weights(self.cx, terminator).filter(|weights| weights.len() == successors.len()) {
+        if let Some(weights) =
+            self.ir.branch_weights(self.cx, terminator).filter(|weights| weights.len() == successors.len())
+        {
             return weights.iter().map(|&weight| weight as f32 + 0.01).collect();
         }
         let cycle = self.cycles.innermost(block);
@@ -50,8 +52,12 @@ impl Selector<'_> {
             (IntPredicate::Eq, _) if self.ty(left).is_pointer() => UNLIKELY_TEST,
             (IntPredicate::Ne, _) if self.ty(left).is_pointer() => 1.0 - UNLIKELY_TEST,
             _ if tests_flag => 0.5,
-            (IntPredicate::Eq, Some(_)) | (IntPredicate::Slt, Some(0 | 1)) | (IntPredicate::Sle, Some(-1 | 0)) => UNLIKELY_TEST,
-            (IntPredicate::Ne, Some(_)) | (IntPredicate::Sgt, Some(-1 | 0)) | (IntPredicate::Sge, Some(0 | 1)) => 1.0 - UNLIKELY_TEST,
+            (IntPredicate::Eq, Some(_)) | (IntPredicate::Slt, Some(0 | 1)) | (IntPredicate::Sle, Some(-1 | 0)) => {
+                UNLIKELY_TEST
+            }
+            (IntPredicate::Ne, Some(_)) | (IntPredicate::Sgt, Some(-1 | 0)) | (IntPredicate::Sge, Some(0 | 1)) => {
+                1.0 - UNLIKELY_TEST
+            }
             _ => 0.5,
         }
     }

@@ -13,7 +13,10 @@ impl Selector<'_> {
     /// The size of an alloca that is part of the fixed frame.
     pub(super) fn static_size(&self, inst: Inst) -> Option<u64> {
         let Op::Alloca(_, ty) = self.ir.op(inst) else { return None };
-        let count = self.cx.as_unsigned(self.ir.operand(inst, 0)).filter(|_| self.ir.block_of(inst) == Some(self.ir.entry()))?;
+        let count = self
+            .cx
+            .as_unsigned(self.ir.operand(inst, 0))
+            .filter(|_| self.ir.block_of(inst) == Some(self.ir.entry()))?;
         Some(self.cx.size_of(ty).saturating_mul(count as u64))
     }
 
@@ -23,7 +26,9 @@ impl Selector<'_> {
         let mut seen = rustc_hash::FxHashSet::default();
         while let Some(ty) = pending.pop() {
             match self.cx.compound(ty) {
-                Some(&Compound::Array { element, .. }) if counts(element) => largest = largest.max(Some(self.cx.size_of(ty))),
+                Some(&Compound::Array { element, .. }) if counts(element) => {
+                    largest = largest.max(Some(self.cx.size_of(ty)))
+                }
                 Some(Compound::Struct(definition)) if seen.insert(ty) => pending.extend(&definition.fields),
                 _ => {}
             }
@@ -33,7 +38,8 @@ impl Selector<'_> {
 
     pub(super) fn place_allocas(&mut self) {
         let ir = self.ir;
-        let mut allocas: Vec<(Inst, u64)> = ir.insts(ir.entry()).filter_map(|inst| Some((inst, self.static_size(inst)?))).collect();
+        let mut allocas: Vec<(Inst, u64)> =
+            ir.insts(ir.entry()).filter_map(|inst| Some((inst, self.static_size(inst)?))).collect();
         if allocas.is_empty() {
             return;
         }
@@ -41,14 +47,17 @@ impl Selector<'_> {
         if shares {
             allocas.sort_by_key(|alloca| std::cmp::Reverse(alloca.1));
         }
-        let conflicts = if shares { self.conflicts(&allocas[..allocas.len().min(Set::BITS as usize)]) } else { Vec::new() };
+        let conflicts =
+            if shares { self.conflicts(&allocas[..allocas.len().min(Set::BITS as usize)]) } else { Vec::new() };
         let mut shared = Vec::new();
         for (index, &(inst, size)) in allocas.iter().enumerate() {
             let Op::Alloca(align, ty) = ir.op(inst) else { continue };
-            let is_array = size > self.cx.size_of(ty) || (ty.compound_index().is_some() && self.largest_array(ty, |_| true).is_some());
+            let is_array = size > self.cx.size_of(ty)
+                || (ty.compound_index().is_some() && self.largest_array(ty, |_| true).is_some());
             let kind = if is_array { SlotKind::Array } else { SlotKind::Scalar };
             let frame = &mut self.func.frame;
-            let partner = conflicts.get(index).and_then(|own| shared.iter_mut().find(|(_, members)| own & *members == 0));
+            let partner =
+                conflicts.get(index).and_then(|own| shared.iter_mut().find(|(_, members)| own & *members == 0));
             let slot = match partner {
                 Some((slot, members)) => {
                     *members |= 1 << index;
@@ -70,7 +79,9 @@ impl Selector<'_> {
             {
                 let mut is_constant = true;
                 let added = self.cx.gep_offset(source, &ir.operands(inst)[1..], |_, _| is_constant = false);
-                if let Some(moved) = add_offset(Address { base: Base::Slot(slot), index: None, offset }, added).filter(|_| is_constant) {
+                if let Some(moved) =
+                    add_offset(Address { base: Base::Slot(slot), index: None, offset }, added).filter(|_| is_constant)
+                {
                     self.func.lowered[inst.index()] = Lowered::Address(slot, moved.offset);
                 }
             }
@@ -91,7 +102,8 @@ impl Selector<'_> {
             }
         }
         let started = markers.iter().filter(|marker| marker.1).fold(0 as Set, |set, marker| set | 1 << marker.2);
-        let mut conflicts: Vec<Set> = (0..allocas.len()).map(|index| if started >> index & 1 == 0 { Set::MAX } else { !started }).collect();
+        let mut conflicts: Vec<Set> =
+            (0..allocas.len()).map(|index| if started >> index & 1 == 0 { Set::MAX } else { !started }).collect();
         let mut alive_on_entry = vec![0 as Set; ir.block_count()];
         let mut changed = started != 0;
         while std::mem::take(&mut changed) {

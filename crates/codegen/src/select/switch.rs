@@ -4,8 +4,8 @@ use limpid_ir::{self as ir, Cfg, Edge, IntPredicate, Op};
 use limpid_mir::Reg;
 use rustc_hash::FxHashMap;
 
-use super::branches::{Condition, Successor, successor};
 use super::Select;
+use super::branches::{Condition, Successor, successor};
 
 const LEAST_TABLE_RUNS: usize = 4;
 /// A table needs one case for every so many entries.
@@ -52,8 +52,17 @@ pub(super) fn select<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
             targets.push(successor(s, Edge { from, index: index as u32 }));
             targets.len() - 1
         });
-        let value = if is_narrow { s.cx.as_unsigned(operands[index]).map(|value| value as i64) } else { s.cx.as_signed(operands[index]) };
-        runs.extend(value.filter(|_| target != 0).map(|value| Run { low: value, high: value, target, weight: weights[index] }));
+        let value = if is_narrow {
+            s.cx.as_unsigned(operands[index]).map(|value| value as i64)
+        } else {
+            s.cx.as_signed(operands[index])
+        };
+        runs.extend(value.filter(|_| target != 0).map(|value| Run {
+            low: value,
+            high: value,
+            target,
+            weight: weights[index],
+        }));
     }
     runs.sort_unstable_by_key(|run| run.low);
     runs.dedup_by(|next, run| {
@@ -100,17 +109,31 @@ impl Switch {
         // Splitting at the widest gap near the middle keeps dense stretches together.
         let gap = |at: usize| runs[at].low.wrapping_sub(runs[at - 1].high) as u64;
         let candidates = runs.len().div_ceil(4)..=runs.len() * 3 / 4;
-        let pivot = candidates.max_by_key(|&at| (gap(at).ilog2() / 3, std::cmp::Reverse(at.abs_diff(runs.len() / 2)))).unwrap_or(1);
+        let pivot = candidates
+            .max_by_key(|&at| (gap(at).ilog2() / 3, std::cmp::Reverse(at.abs_diff(runs.len() / 2))))
+            .unwrap_or(1);
         let (low, high) = runs.split_at(pivot);
         let blocks = [s.func.new_block(), s.func.new_block()];
         let code = s.compare_with(self.operand, self.size, high[0].low, IntPredicate::Slt);
-        s.branch(Condition::Is(code), Successor::plain(blocks[0]), Successor::plain(blocks[1]), weight(low) / weight(runs));
+        s.branch(
+            Condition::Is(code),
+            Successor::plain(blocks[0]),
+            Successor::plain(blocks[1]),
+            weight(low) / weight(runs),
+        );
         s.in_block(blocks[0], |s| self.dispatch(s, low));
         s.in_block(blocks[1], |s| self.dispatch(s, high));
     }
 
     /// Branches on `code` to `target`, and otherwise goes on with `rest`, or to the default.
-    fn step<'a, S: Select<'a>>(&self, s: &mut S, code: u8, target: usize, probability: f32, rest: Option<impl FnOnce(&mut S)>) {
+    fn step<'a, S: Select<'a>>(
+        &self,
+        s: &mut S,
+        code: u8,
+        target: usize,
+        probability: f32,
+        rest: Option<impl FnOnce(&mut S)>,
+    ) {
         let otherwise = if rest.is_some() { Successor::plain(s.func.new_block()) } else { self.targets[0] };
         s.branch(Condition::Is(code), self.targets[target], otherwise, probability);
         rest.into_iter().for_each(|rest| s.in_block(otherwise.block, rest));
@@ -127,7 +150,8 @@ impl Switch {
             let index = s.rebase(self.operand, self.size, run.low);
             s.compare_with(index, self.size, span(&[run]) as i64, IntPredicate::Ule)
         };
-        let probability = run.weight / (weight(runs) * (1.0 + self.default_share) + run.weight * 0.5 * self.default_share.min(1.0));
+        let probability =
+            run.weight / (weight(runs) * (1.0 + self.default_share) + run.weight * 0.5 * self.default_share.min(1.0));
         self.step(s, code, run.target, probability, (!rest.is_empty()).then_some(|s: &mut S| self.chain(s, rest)));
     }
 
@@ -137,7 +161,12 @@ impl Switch {
         if self.default_share == 0.0 {
             return inside(s, index);
         }
-        let code = s.compare_with(index, self.size, runs[runs.len() - 1].high.wrapping_sub(Switch::origin(runs)), IntPredicate::Ugt);
+        let code = s.compare_with(
+            index,
+            self.size,
+            runs[runs.len() - 1].high.wrapping_sub(Switch::origin(runs)),
+            IntPredicate::Ugt,
+        );
         let outside = 0.5 * self.default_share / (1.0 + self.default_share);
         self.step(s, code, 0, outside, Some(|s: &mut S| inside(s, index)));
     }
@@ -150,11 +179,20 @@ impl Switch {
 
     fn bit_tests<'a, S: Select<'a>>(&self, s: &mut S, index: Reg, runs: &[Run], targets: &[usize]) {
         let own = || runs.iter().filter(|run| run.target == targets[0]);
-        let mask = own().flat_map(|run| run.low..=run.high).fold(0, |mask, value| mask | 1 << value.wrapping_sub(Switch::origin(runs)));
+        let mask = own()
+            .flat_map(|run| run.low..=run.high)
+            .fold(0, |mask, value| mask | 1 << value.wrapping_sub(Switch::origin(runs)));
         let code = s.test_bit(mask, index);
         let remaining: f32 = runs.iter().filter(|run| targets.contains(&run.target)).map(|run| run.weight).sum();
-        let probability = own().map(|run| run.weight).sum::<f32>() / (remaining + weight(runs) * self.default_share.max(0.2));
-        self.step(s, code, targets[0], probability, (targets.len() > 1).then_some(|s: &mut S| self.bit_tests(s, index, runs, &targets[1..])));
+        let probability =
+            own().map(|run| run.weight).sum::<f32>() / (remaining + weight(runs) * self.default_share.max(0.2));
+        self.step(
+            s,
+            code,
+            targets[0],
+            probability,
+            (targets.len() > 1).then_some(|s: &mut S| self.bit_tests(s, index, runs, &targets[1..])),
+        );
     }
 
     fn table<'a>(&self, s: &mut impl Select<'a>, index: Reg, runs: &[Run]) {

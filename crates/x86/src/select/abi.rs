@@ -16,7 +16,11 @@ pub enum Location {
     /// This far into the arguments on the stack, or into the memory for the result.
     Memory(u32),
     /// What the argument points to is copied to the stack.
-    Copied { offset: u32, size: u32, align: Align },
+    Copied {
+        offset: u32,
+        size: u32,
+        align: Align,
+    },
     X87,
 }
 
@@ -43,7 +47,11 @@ pub struct Convention {
 impl Convention {
     /// The size that marks a call or return as passing whole AVX registers.
     pub fn width(parts: &[Passed], selector: &X86Selector<'_>) -> u8 {
-        if parts.iter().any(|passed| passed.ty.compound_index().is_some() && selector.reg_info(passed.ty).size > 16) { 32 } else { 8 }
+        if parts.iter().any(|passed| passed.ty.compound_index().is_some() && selector.reg_info(passed.ty).size > 16) {
+            32
+        } else {
+            8
+        }
     }
 
     fn on_stack(&mut self, size: u64, align: Align) -> u32 {
@@ -54,7 +62,13 @@ impl Convention {
 }
 
 impl X86Selector<'_> {
-    pub(super) fn convention(&mut self, conv: CallConv, attrs: &AttrList, result: Type, arguments: impl Iterator<Item = Type>) -> Convention {
+    pub(super) fn convention(
+        &mut self,
+        conv: CallConv,
+        attrs: &AttrList,
+        result: Type,
+        arguments: impl Iterator<Item = Type>,
+    ) -> Convention {
         if !matches!(conv, CallConv::C | CallConv::FAST | CallConv::COLD | SYSTEM_V) {
             self.fail(format!("calling convention {} is not supported", conv.0));
         }
@@ -74,14 +88,21 @@ impl X86Selector<'_> {
                     Location::Copied { offset: convention.on_stack(size, align), size: size as u32, align }
                 } else if attrs.has(AttrKind::Nest) {
                     Location::Reg(R10)
-                } else if info.class == Class::Int && convention.ints_used < INT_ARGUMENTS.len() && (!is_pair || pair_fits) {
+                } else if info.class == Class::Int
+                    && convention.ints_used < INT_ARGUMENTS.len()
+                    && (!is_pair || pair_fits)
+                {
                     convention.ints_used += 1;
                     Location::Reg(INT_ARGUMENTS[convention.ints_used - 1])
-                } else if info.class == Class::Vector && !info.memory_only && convention.vectors_used < VECTOR_ARGUMENTS {
+                } else if info.class == Class::Vector && !info.memory_only && convention.vectors_used < VECTOR_ARGUMENTS
+                {
                     convention.vectors_used += 1;
                     Location::Reg(xmm(convention.vectors_used - 1))
                 } else {
-                    Location::Memory(convention.on_stack(info.size.into(), Align::covering(if is_pair && part == 0 { 16 } else { info.size.into() })))
+                    Location::Memory(convention.on_stack(
+                        info.size.into(),
+                        Align::covering(if is_pair && part == 0 { 16 } else { info.size.into() }),
+                    ))
                 };
                 convention.arguments.push(Passed { argument, part, ty, location });
             }
@@ -92,7 +113,8 @@ impl X86Selector<'_> {
     fn passed_parts(&mut self, ty: Type) -> limpid_legalize::Parts {
         let parts = self.parts(ty);
         if ty.compound_index().is_some() {
-            if self.features.contains(Features::AVX512) && self.cx.as_vector(ty).is_some() && self.cx.bits_of(ty) > 256 {
+            if self.features.contains(Features::AVX512) && self.cx.as_vector(ty).is_some() && self.cx.bits_of(ty) > 256
+            {
                 self.fail("passing vectors in AVX-512 registers is not supported");
             } else if parts.is_empty() && (self.cx.bits_of(ty) > 0 || !self.cx.is_aggregate(ty)) {
                 self.fail("passing a value that is scalable, opaque or this large is not supported");
@@ -117,6 +139,11 @@ impl X86Selector<'_> {
             });
             in_memory.collect()
         });
-        convention.results = parts.into_iter().zip(locations).enumerate().map(|(part, (ty, location))| Passed { argument: 0, part, ty, location }).collect();
+        convention.results = parts
+            .into_iter()
+            .zip(locations)
+            .enumerate()
+            .map(|(part, (ty, location))| Passed { argument: 0, part, ty, location })
+            .collect();
     }
 }

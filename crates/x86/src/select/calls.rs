@@ -47,7 +47,8 @@ impl X86Selector<'_> {
         if let Some(pointer) = self.result_pointer.filter(|_| convention.result_memory.is_some()) {
             self.copy(pointer, RDI);
         }
-        let (in_registers, in_memory): (SmallVec<[Passed; 6]>, _) = convention.arguments.iter().copied().partition(|passed| matches!(passed.location, Location::Reg(_)));
+        let (in_registers, in_memory): (SmallVec<[Passed; 6]>, _) =
+            convention.arguments.iter().copied().partition(|passed| matches!(passed.location, Location::Reg(_)));
         for passed in in_registers.into_iter().chain::<SmallVec<[Passed; 6]>>(in_memory) {
             let to = self.result(params[passed.argument]).plus(passed.part);
             match passed.location {
@@ -67,8 +68,14 @@ impl X86Selector<'_> {
             for (reg, offset) in INT_ARGUMENTS.into_iter().zip((0..).step_by(8)).skip(convention.ints_used) {
                 self.op(x86::MOV, 8, &[in_slot(area, offset), read(reg)]);
             }
-            for number in convention.vectors_used..if self.features.contains(Features::SSE2) { VECTOR_ARGUMENTS } else { 0 } {
-                self.op(x86::MOVUPS_STORE, 16, &[in_slot(area, SAVED_INTS + 16 * i32::from(number)), read(xmm(number))]);
+            for number in
+                convention.vectors_used..if self.features.contains(Features::SSE2) { VECTOR_ARGUMENTS } else { 0 }
+            {
+                self.op(
+                    x86::MOVUPS_STORE,
+                    16,
+                    &[in_slot(area, SAVED_INTS + 16 * i32::from(number)), read(xmm(number))],
+                );
             }
         }
         if let Some(guard) = self.guard {
@@ -100,7 +107,8 @@ impl X86Selector<'_> {
         let convention = self.own_convention();
         let parts = value.map(|value| self.part_values(value)).unwrap_or_default();
         let (mut moves, mut places) = (SmallVec::<[_; 2]>::new(), Places::from_elem(IMPLICIT, 1));
-        let pointer = convention.result_memory.map(|_| *self.result_pointer.get_or_insert_with(|| self.base.new_reg(Type::PTR)));
+        let pointer =
+            convention.result_memory.map(|_| *self.result_pointer.get_or_insert_with(|| self.base.new_reg(Type::PTR)));
         for (passed, &part) in convention.results.iter().zip(&parts).rev() {
             match (passed.location, pointer) {
                 (Location::Reg(_), _) if self.cx.is_undef_or_poison(part) => {}
@@ -109,7 +117,13 @@ impl X86Selector<'_> {
                 _ => self.push_x87(part),
             }
         }
-        moves.extend(self.ir.params().zip(&self.attrs().params).find(|param| param.1.has(AttrKind::StructRet)).map(|param| (RAX, param.0.into(), None)));
+        moves.extend(
+            self.ir
+                .params()
+                .zip(&self.attrs().params)
+                .find(|param| param.1.has(AttrKind::StructRet))
+                .map(|param| (RAX, param.0.into(), None)),
+        );
         self.fill_registers(&moves, &mut places);
         if let Some(pointer) = pointer {
             self.copy(RAX, pointer);
@@ -127,9 +141,15 @@ impl X86Selector<'_> {
     /// The operand of a call to `callee`, if it needs no register.
     fn direct_callee(&self, callee: Value) -> Option<Place> {
         let (symbol, _) = self.unit.symbolic(callee).filter(|(_, offset)| *offset == 0)?;
-        let skips_plt = symbol.as_global().is_some_and(|global| !self.unit.is_nearby(global) && self.cx.function_attrs(global).function.has(AttrKind::NonLazyBind));
+        let skips_plt = symbol.as_global().is_some_and(|global| {
+            !self.unit.is_nearby(global) && self.cx.function_attrs(global).function.has(AttrKind::NonLazyBind)
+        });
         let symbol = Symbol::Named(symbol);
-        Some(if skips_plt { at_symbol(symbol, access::GOT, 0) } else { Operand::Symbol { symbol, access: access::PLT }.into() })
+        Some(if skips_plt {
+            at_symbol(symbol, access::GOT, 0)
+        } else {
+            Operand::Symbol { symbol, access: access::PLT }.into()
+        })
     }
 
     fn call_convention(&mut self, call: Inst) -> Convention {
@@ -138,19 +158,42 @@ impl X86Selector<'_> {
         if let Some((tag, _)) = site.bundles.first() {
             self.fail(format!("the operand bundle '{}' is not supported", tag.escape_ascii()));
         }
-        if let Some(message) = ir.operand(call, 0).as_global().and_then(|callee| cx.function_attrs(callee).function.string("dontcall-error")) {
+        if let Some(message) = ir
+            .operand(call, 0)
+            .as_global()
+            .and_then(|callee| cx.function_attrs(callee).function.string("dontcall-error"))
+        {
             let name = self.unit.name_of(ir.operand(call, 0));
-            self.fail(format!("call to '{}' declared with the 'error' attribute: {}", name.escape_ascii(), String::from_utf8_lossy(message)));
+            self.fail(format!(
+                "call to '{}' declared with the 'error' attribute: {}",
+                name.escape_ascii(),
+                String::from_utf8_lossy(message)
+            ));
         }
-        self.convention(site.conv, cx.attrs(site.attrs), ir.ty(call), ir.call_args(cx, call).iter().map(|&arg| ir.type_of(cx, arg)))
+        self.convention(
+            site.conv,
+            cx.attrs(site.attrs),
+            ir.ty(call),
+            ir.call_args(cx, call).iter().map(|&arg| ir.type_of(cx, arg)),
+        )
     }
 
     /// Stores the arguments that go in memory through `stack`, fills the registers, and lists those as read.
-    fn pass_arguments(&mut self, call: Inst, convention: &Convention, stack: impl Fn(&mut Self, u32) -> Place, places: &mut Places) {
-        let (args, site) = (self.ir.call_args(self.cx, call), self.cx.call_site(self.ir.op(call).call_site().expect("a call")));
+    fn pass_arguments(
+        &mut self,
+        call: Inst,
+        convention: &Convention,
+        stack: impl Fn(&mut Self, u32) -> Place,
+        places: &mut Places,
+    ) {
+        let (args, site) =
+            (self.ir.call_args(self.cx, call), self.cx.call_site(self.ir.op(call).call_site().expect("a call")));
         let mut moves = SmallVec::<[_; 8]>::new();
         for passed in &convention.arguments {
-            let (value, signed) = (self.part_values(args[passed.argument])[passed.part], extension(self.cx.attrs(site.attrs).param(passed.argument)));
+            let (value, signed) = (
+                self.part_values(args[passed.argument])[passed.part],
+                extension(self.cx.attrs(site.attrs).param(passed.argument)),
+            );
             match passed.location {
                 Location::Reg(_) if self.cx.is_undef_or_poison(value) => {}
                 Location::Reg(reg) => moves.push((reg, value, signed)),
@@ -194,11 +237,16 @@ impl X86Selector<'_> {
         }
         let mut offset = 0;
         while offset < size as i32 {
-            let bytes = (1 << (size as i32 - offset).ilog2()).min(if self.features.contains(Features::SSE2) { 16 } else { 8 });
+            let bytes =
+                (1 << (size as i32 - offset).ilog2()).min(if self.features.contains(Features::SSE2) { 16 } else { 8 });
             let ty = if bytes == 16 { Type::FP128 } else { Type::int(8 * bytes as u32) };
             let piece = self.new_reg(ty);
             self.load_into(piece, ty, from.plus(offset));
-            self.op(crate::machine::store_opcode(self.reg_info(ty).class, bytes as u8), bytes as u8, &[to.plus(offset), read(piece)]);
+            self.op(
+                crate::machine::store_opcode(self.reg_info(ty).class, bytes as u8),
+                bytes as u8,
+                &[to.plus(offset), read(piece)],
+            );
             offset += bytes;
         }
     }
@@ -214,15 +262,21 @@ impl X86Selector<'_> {
         let target = self.direct_callee(callee).unwrap_or_else(|| self.reg_or_memory(callee, 8));
         let mut places = Places::from_slice(&[target, IMPLICIT]);
         self.pass_arguments(call, &convention, |_, offset| at(RSP, offset as i32), &mut places);
-        let result_slot = convention.result_memory.map(|size| self.func.frame.add_slot(SlotKind::Scalar, size.into(), Align::covering(16)));
+        let result_slot = convention
+            .result_memory
+            .map(|size| self.func.frame.add_slot(SlotKind::Scalar, size.into(), Align::covering(16)));
         if let Some(slot) = result_slot {
             self.op(x86::LEA, 8, &[write(RDI), in_slot(slot, 0)]);
             places.push(read(RDI));
         }
-        let result_regs = convention.results.iter().filter_map(|passed| if let Location::Reg(reg) = passed.location { Some(reg) } else { None });
+        let result_regs = convention
+            .results
+            .iter()
+            .filter_map(|passed| if let Location::Reg(reg) = passed.location { Some(reg) } else { None });
         places.push(Operand::Clobbers(CALLER_SAVED).into());
         places.extend(result_regs.map(write).chain(others.iter().map(|&block| Operand::Block(block).into())));
-        let (width, returns_twice) = (Convention::width(&convention.arguments, self), self.call_has(call, AttrKind::ReturnsTwice));
+        let (width, returns_twice) =
+            (Convention::width(&convention.arguments, self), self.call_has(call, AttrKind::ReturnsTwice));
         let inst = self.op(x86::CALL, width, &places);
         (inst.flags, inst.variant) = (InstFlags::CALL, if returns_twice { RETURNS_TWICE } else { 0 });
         let frame = &mut self.func.frame;
@@ -253,9 +307,11 @@ impl X86Selector<'_> {
         let (own, convention) = (self.own_convention(), self.call_convention(call));
         let call_attrs = self.cx.attrs(self.cx.call_site(self.ir.op(call).call_site().expect("a call")).attrs);
         let returns_pointer = self.attrs().params.iter().any(|param| param.has(AttrKind::StructRet));
-        let uses_x87 = |convention: &Convention| convention.results.iter().any(|passed| passed.location == Location::X87);
+        let uses_x87 =
+            |convention: &Convention| convention.results.iter().any(|passed| passed.location == Location::X87);
         let copies = convention.arguments.iter().any(|passed| matches!(passed.location, Location::Copied { .. }));
-        let is_alike = extension(&self.attrs().result).is_none_or(|signed| extension(&call_attrs.result) == Some(signed))
+        let is_alike = extension(&self.attrs().result)
+            .is_none_or(|signed| extension(&call_attrs.result) == Some(signed))
             && uses_x87(&own) == uses_x87(&convention)
             && !returns_pointer
             && convention.stack_size == 0;
@@ -292,17 +348,33 @@ impl X86Selector<'_> {
     pub(super) fn stack_guard(&mut self) -> Option<Slot> {
         let (ir, attrs) = (self.ir, &self.attrs().function);
         let strong = attrs.has(AttrKind::SspStrong);
-        let threshold = attrs.string("stack-protector-buffer-size").and_then(|text| std::str::from_utf8(text).ok()?.parse().ok()).unwrap_or(8);
+        let threshold = attrs
+            .string("stack-protector-buffer-size")
+            .and_then(|text| std::str::from_utf8(text).ok()?.parse().ok())
+            .unwrap_or(8);
         let is_exposed = |inst: Inst| match ir.op(inst) {
             Op::Alloca(..) if self.cx.as_unsigned(ir.operand(inst, 0)) != Some(1) => true,
-            Op::Alloca(_, ty) => self.largest_array(ty, |element| strong || element == Type::I8).is_some_and(|size| strong || size >= threshold),
+            Op::Alloca(_, ty) => self
+                .largest_array(ty, |element| strong || element == Type::I8)
+                .is_some_and(|size| strong || size >= threshold),
             Op::Load(_) => false,
             Op::Store(_) => strong && self.static_address(ir.operand(inst, 0)).is_some(),
             Op::Call(intrinsic, _) if limpid_codegen::select::is_marker(intrinsic) => false,
-            _ => strong && self.static_address(inst.into()).is_none() && ir.operands(inst).iter().any(|&operand| self.static_address(operand).is_some()),
+            _ => {
+                strong
+                    && self.static_address(inst.into()).is_none()
+                    && ir.operands(inst).iter().any(|&operand| self.static_address(operand).is_some())
+            }
         };
-        let is_needed = attrs.has(AttrKind::SspReq) || ((strong || attrs.has(AttrKind::Ssp)) && ir.blocks().flat_map(|block| ir.insts(block)).any(is_exposed));
-        if is_needed && self.cx.module_flag("stack-protector-guard").and_then(|kind| self.cx.md_string(kind)).is_some_and(|kind| kind != b"tls") {
+        let is_needed = attrs.has(AttrKind::SspReq)
+            || ((strong || attrs.has(AttrKind::Ssp)) && ir.blocks().flat_map(|block| ir.insts(block)).any(is_exposed));
+        if is_needed
+            && self
+                .cx
+                .module_flag("stack-protector-guard")
+                .and_then(|kind| self.cx.md_string(kind))
+                .is_some_and(|kind| kind != b"tls")
+        {
             self.fail("only the stack protector guard in thread-local storage is supported");
         }
         is_needed.then(|| self.func.frame.add_slot(SlotKind::Guard, 8, Align::covering(8)))
@@ -322,7 +394,9 @@ impl X86Selector<'_> {
     pub(super) fn start_variadic(&mut self, list: Value) {
         let (convention, list) = (self.own_convention(), self.memory(list));
         let frame = &mut self.base.func.frame;
-        let area = *self.register_area.get_or_insert_with(|| frame.add_slot(SlotKind::Scalar, SAVED_REGISTERS as u64, Align::covering(16)));
+        let area = *self
+            .register_area
+            .get_or_insert_with(|| frame.add_slot(SlotKind::Scalar, SAVED_REGISTERS as u64, Align::covering(16)));
         self.op(x86::MOV, 4, &[list, imm(8 * convention.ints_used as i32)]);
         self.op(x86::MOV, 4, &[list.plus(4), imm(SAVED_INTS + 16 * i32::from(convention.vectors_used))]);
         for (offset, slot) in [(8, self.incoming(convention.stack_size, 0)), (16, area)] {
@@ -338,7 +412,11 @@ impl X86Selector<'_> {
         if self.cx.store_size_of(ty) > 8 || ty.compound_index().is_some() {
             self.fail("va_arg of an aggregate, or of more than eight bytes, is not supported");
         }
-        let (counter, limit, step) = if self.reg_info(ty).class == Class::Int { (list, SAVED_INTS, 8) } else { (list.plus(4), SAVED_REGISTERS, 16) };
+        let (counter, limit, step) = if self.reg_info(ty).class == Class::Int {
+            (list, SAVED_INTS, 8)
+        } else {
+            (list.plus(4), SAVED_REGISTERS, 16)
+        };
         let [used, on_stack, address, next_used, next_on_stack] = [(); 5].map(|()| self.new_reg(Type::I64));
         self.op(x86::MOV, 4, &[write(used), counter]);
         self.op(x86::MOV, 8, &[write(on_stack), list.plus(8)]);
@@ -346,7 +424,11 @@ impl X86Selector<'_> {
         self.op(x86::LEA, 8, &[write(next_used), at(used, step)]);
         self.op(x86::LEA, 8, &[write(next_on_stack), at(on_stack, 8)]);
         self.op(x86::CMP, 4, &[read(used), imm(limit)]);
-        for (result, other, code) in [(address, on_stack, cc::ABOVE_OR_EQUAL), (next_used, used, cc::ABOVE_OR_EQUAL), (next_on_stack, on_stack, cc::BELOW)] {
+        for (result, other, code) in [
+            (address, on_stack, cc::ABOVE_OR_EQUAL),
+            (next_used, used, cc::ABOVE_OR_EQUAL),
+            (next_on_stack, on_stack, cc::BELOW),
+        ] {
             self.op(x86::CMOV, 8, &[modify(result), read(other)]).variant = code;
         }
         self.op(x86::MOV, 4, &[counter, read(next_used)]);

@@ -10,7 +10,8 @@ use crate::opcodes as x86;
 use crate::regs::cc::*;
 
 pub(super) fn code(predicate: IntPredicate) -> u8 {
-    [EQUAL, NOT_EQUAL, ABOVE, ABOVE_OR_EQUAL, BELOW, BELOW_OR_EQUAL, GREATER, GREATER_OR_EQUAL, LESS, LESS_OR_EQUAL][predicate as usize]
+    [EQUAL, NOT_EQUAL, ABOVE, ABOVE_OR_EQUAL, BELOW, BELOW_OR_EQUAL, GREATER, GREATER_OR_EQUAL, LESS, LESS_OR_EQUAL]
+        [predicate as usize]
 }
 
 impl X86Selector<'_> {
@@ -37,7 +38,9 @@ impl X86Selector<'_> {
 
     /// Does the arithmetic here for its flags, and for its result too if the call is right before.
     fn overflow_flag(&mut self, call: Inst) -> u8 {
-        let (Op::Call(intrinsic, _), &[_, left, right]) = (self.ir.op(call), self.ir.operands(call)) else { unreachable!("checked arithmetic") };
+        let (Op::Call(intrinsic, _), &[_, left, right]) = (self.ir.op(call), self.ir.operands(call)) else {
+            unreachable!("checked arithmetic")
+        };
         let to = if self.absorb(call) { self.result(call) } else { self.base.new_reg(self.base.ty(left)) };
         self.checked_op(intrinsic, to, left, right)
     }
@@ -90,7 +93,10 @@ impl X86Selector<'_> {
             return BELOW;
         }
         let mask = self.cx.as_unsigned(right).map(|mask| mask as u64);
-        let byte = mask.filter(|&mask| mask != 0).map(|mask| mask.trailing_zeros() / 8).filter(|byte| mask.unwrap_or(0) >> (8 * byte) < 256);
+        let byte = mask
+            .filter(|&mask| mask != 0)
+            .map(|mask| mask.trailing_zeros() / 8)
+            .filter(|byte| mask.unwrap_or(0) >> (8 * byte) < 256);
         match (mask, byte) {
             (Some(mask), Some(byte)) if byte == 0 || self.foldable_load(left).is_some() => {
                 let left = self.reg_or_memory(left, 1).plus(byte as i32);
@@ -102,7 +108,11 @@ impl X86Selector<'_> {
             }
             _ => {
                 let (left, right) = self.commute(left, right);
-                let (left, right) = if right.is_constant() { (self.reg_or_memory(left, size), self.reg_or_immediate(right)) } else { (self.reg_or_memory(right, size), read(self.reg(left))) };
+                let (left, right) = if right.is_constant() {
+                    (self.reg_or_memory(left, size), self.reg_or_immediate(right))
+                } else {
+                    (self.reg_or_memory(right, size), read(self.reg(left)))
+                };
                 self.op(x86::TEST, size, &[left, right]);
             }
         }
@@ -132,7 +142,11 @@ impl X86Selector<'_> {
             self.op(x86::FUCOMIP, 0, &[]);
             self.op(x86::FPOP, 0, &[]);
         } else {
-            let (opcode, right, left) = (if self.ty(left) == Type::FLOAT { x86::UCOMISS } else { x86::UCOMISD }, self.vector_operand(right), self.reg(left));
+            let (opcode, right, left) = (
+                if self.ty(left) == Type::FLOAT { x86::UCOMISS } else { x86::UCOMISD },
+                self.vector_operand(right),
+                self.reg(left),
+            );
             self.op(opcode, 16, &[read(left), right]);
         }
         condition
@@ -169,7 +183,10 @@ impl X86Selector<'_> {
             self.two_address(opcode, 4, to, test, spillable(other));
             return;
         }
-        let keeps_true = if_true != if_false && (if_true.is_constant() || self.dies_here(if_true)) && !if_false.is_constant() && self.commute(if_false, if_true).0 == if_true;
+        let keeps_true = if_true != if_false
+            && (if_true.is_constant() || self.dies_here(if_true))
+            && !if_false.is_constant()
+            && self.commute(if_false, if_true).0 == if_true;
         let [mut kept, mut other] = [if_false, if_true].map(|value| self.in_register(value));
         let mut condition = self.set_flags(test);
         if matches!(condition, Condition::Both(..)) || (keeps_true && matches!(condition, Condition::Is(_))) {
@@ -182,7 +199,8 @@ impl X86Selector<'_> {
         let result = if info.memory_only { self.func.new_reg(VirtualReg { memory_only: false, ..info }) } else { to };
         self.copy(result, kept);
         for code in codes.into_iter().flatten() {
-            let (opcode, other) = if info.class == Class::Int { (x86::CMOV, spillable(other)) } else { (x86::CMOV_VECTOR, read(other)) };
+            let (opcode, other) =
+                if info.class == Class::Int { (x86::CMOV, spillable(other)) } else { (x86::CMOV_VECTOR, read(other)) };
             self.op(opcode, info.size, &[modify(result), other]).variant = code;
         }
         if result != to {
@@ -205,7 +223,13 @@ impl X86Selector<'_> {
     /// `a < b ? a : b` is exactly what `minsd` does, even for NaNs and zeros.
     fn select_extremum(&mut self, to: Reg, test: Value, if_true: Value, if_false: Value) -> bool {
         let Some((Op::FCmp(predicate), &[left, right])) = self.definition(test) else { return false };
-        let predicate = if (left, right) == (if_true, if_false) { predicate } else if (right, left) == (if_true, if_false) { predicate.swapped() } else { return false };
+        let predicate = if (left, right) == (if_true, if_false) {
+            predicate
+        } else if (right, left) == (if_true, if_false) {
+            predicate.swapped()
+        } else {
+            return false;
+        };
         let opcode = match (predicate, self.ty(left)) {
             (FloatPredicate::Olt, Type::FLOAT) => x86::MINSS,
             (FloatPredicate::Olt, Type::DOUBLE) => x86::MINSD,
@@ -217,4 +241,3 @@ impl X86Selector<'_> {
         true
     }
 }
-

@@ -74,7 +74,13 @@ impl X86Selector<'_> {
             Op::FpExt | Op::FpTrunc => {
                 // The instruction keeps the other lanes, so it must not wait for an unrelated register.
                 let value = self.reg(value);
-                self.combine(if op == Op::FpExt { x86::CVTSS2SD } else { x86::CVTSD2SS }, 16, to, value, &[read(value)]);
+                self.combine(
+                    if op == Op::FpExt { x86::CVTSS2SD } else { x86::CVTSD2SS },
+                    16,
+                    to,
+                    value,
+                    &[read(value)],
+                );
             }
             Op::SiToFp => {
                 let (size, zero) = (self.size(value), self.reg(self.cx.zero(ty)));
@@ -82,7 +88,10 @@ impl X86Selector<'_> {
                 self.combine(if ty == Type::FLOAT { x86::CVTSI2SS } else { x86::CVTSI2SD }, size, to, zero, &[source]);
             }
             Op::FpToSi => {
-                let (opcode, source) = (if self.ty(value) == Type::FLOAT { x86::CVTTSS2SI } else { x86::CVTTSD2SI }, self.vector_operand(value));
+                let (opcode, source) = (
+                    if self.ty(value) == Type::FLOAT { x86::CVTTSS2SI } else { x86::CVTTSD2SI },
+                    self.vector_operand(value),
+                );
                 self.op(opcode, self.size(inst.into()), &[write(to), source]);
             }
             _ => self.vector_binary(float_opcode(op, ty, false).expect("a legal operation"), to, value, operands[1]),
@@ -93,7 +102,9 @@ impl X86Selector<'_> {
     pub(super) fn float_intrinsic(&mut self, inst: Inst, intrinsic: Intrinsic, args: &[Value]) {
         let (to, ty, size) = (self.result(inst), self.ir.ty(inst), self.size(args[0]).max(16));
         let is_packed = !ty.is_float();
-        let pick = |opcodes: [Opcode; 4]| opcodes[2 * usize::from(is_packed) + usize::from(self.cx.scalar_type(ty) == Type::DOUBLE)];
+        let pick = |opcodes: [Opcode; 4]| {
+            opcodes[2 * usize::from(is_packed) + usize::from(self.cx.scalar_type(ty) == Type::DOUBLE)]
+        };
         match intrinsic {
             Intrinsic::FAbs => self.change_sign(to, args[0], true),
             Intrinsic::CopySign => {
@@ -111,10 +122,18 @@ impl X86Selector<'_> {
             }
             _ => {
                 let mode = rounding_mode(intrinsic);
-                let opcode = pick(if mode.is_some() { [x86::ROUNDSS, x86::ROUNDSD, x86::ROUNDPS, x86::ROUNDPD] } else { [x86::SQRTSS, x86::SQRTSD, x86::SQRTPS, x86::SQRTPD] });
+                let opcode = pick(if mode.is_some() {
+                    [x86::ROUNDSS, x86::ROUNDSD, x86::ROUNDPS, x86::ROUNDPD]
+                } else {
+                    [x86::SQRTSS, x86::SQRTSD, x86::SQRTPS, x86::SQRTPD]
+                });
                 let value = self.reg(args[0]);
                 let places: Vec<Place> = [write(to), read(value)].into_iter().chain(mode.map(imm)).collect();
-                if is_packed { _ = self.op(opcode, size, &places) } else { self.combine(opcode, size, to, value, &places[1..]) }
+                if is_packed {
+                    _ = self.op(opcode, size, &places)
+                } else {
+                    self.combine(opcode, size, to, value, &places[1..])
+                }
             }
         }
     }

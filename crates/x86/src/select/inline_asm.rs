@@ -41,26 +41,40 @@ struct Slot {
 impl X86Selector<'_> {
     fn constraint_kind(&self, constraint: &Constraint<'_>, ty: Type, value: Option<Value>) -> Result<Kind, String> {
         let has = |letters: &str| constraint.letters.contains(|letter| letters.contains(letter));
-        let fixed = [('a', RAX), ('b', RBX), ('c', RCX), ('d', RDX), ('S', RSI), ('D', RDI), ('A', RAX), ('z', regs::xmm(0))];
-        let is_constant = value.is_some_and(|value| self.immediate(value).is_some() || self.unit.symbolic(value).is_some());
+        let fixed =
+            [('a', RAX), ('b', RBX), ('c', RCX), ('d', RDX), ('S', RSI), ('D', RDI), ('A', RAX), ('z', regs::xmm(0))];
+        let is_constant =
+            value.is_some_and(|value| self.immediate(value).is_some() || self.unit.symbolic(value).is_some());
         let fits = value.and_then(|value| self.small_immediate(value)).is_some() || !has("rqRmg");
         Ok(match constraint.register {
             Some("st" | "st(0)") => Kind::X87(0),
             Some("st(1)") => Kind::X87(1),
             Some(name) => match name.strip_prefix("@cc") {
-                Some(code) => Kind::Flag(cc::named(code).ok_or_else(|| format!("inline assembly has the unknown condition '{code}'"))?),
-                None => Kind::Fixed(regs::named(name).ok_or_else(|| format!("inline assembly names the unsupported register '{name}'"))?),
+                Some(code) => Kind::Flag(
+                    cc::named(code).ok_or_else(|| format!("inline assembly has the unknown condition '{code}'"))?,
+                ),
+                None => Kind::Fixed(
+                    regs::named(name)
+                        .ok_or_else(|| format!("inline assembly names the unsupported register '{name}'"))?,
+                ),
             },
             None if constraint.indirect && has("moV<>Xg") => Kind::Memory,
             None if is_constant && fits && has("insIJKLMNOeZXg") => Kind::Constant,
-            None if let Some(&(_, reg)) = fixed.iter().find(|entry| constraint.letters.contains(entry.0)) => Kind::Fixed(reg),
+            None if let Some(&(_, reg)) = fixed.iter().find(|entry| constraint.letters.contains(entry.0)) => {
+                Kind::Fixed(reg)
+            }
             None if has("Q") => Kind::HighByte,
             None if has("xvY") && (!has("rqRg") || !ty.is_int()) => Kind::Any(Class::Vector),
             None if has("tf") => Kind::X87(0),
             None if has("u") => Kind::X87(1),
             None if has("rqRlgpX") => Kind::Any(if has("X") { self.reg_info(ty).class } else { Class::Int }),
             None if has("moV<>") => Kind::Memory,
-            None => return Err(format!("inline assembly has an operand that does not fit the constraint '{}'", constraint.letters)),
+            None => {
+                return Err(format!(
+                    "inline assembly has an operand that does not fit the constraint '{}'",
+                    constraint.letters
+                ));
+            }
         })
     }
 
@@ -85,18 +99,27 @@ impl X86Selector<'_> {
     fn try_inline_asm(&mut self, call: Inst, asm: &InlineAsm, labels: &[Block]) -> Result<Vec<Reg>, String> {
         let constraints = parse_constraints(&asm.constraints)?;
         let (mut slots, numbering) = self.asm_slots(call, &constraints)?;
-        let clobbers = constraints.iter().filter(|constraint| constraint.direction == Direction::Clobber).filter_map(|clobber| clobber.register);
+        let clobbers = constraints
+            .iter()
+            .filter(|constraint| constraint.direction == Direction::Clobber)
+            .filter_map(|clobber| clobber.register);
         let clobbered: RegSet = clobbers.clone().filter_map(regs::named).filter(|&reg| reg != RSP).collect();
-        let mut taken = clobbered | slots.iter().filter_map(|slot| if let Kind::Fixed(reg) = slot.kind { Some(reg) } else { None }).collect();
+        let mut taken = clobbered
+            | slots.iter().filter_map(|slot| if let Kind::Fixed(reg) = slot.kind { Some(reg) } else { None }).collect();
         for slot in &mut slots {
             // No code can follow assembly that branches, so its outputs get registers that outlive the block.
             let choices: Vec<Reg> = match slot.kind {
                 Kind::HighByte => vec![RAX, RCX, RDX, RBX],
-                Kind::Any(Class::Int) if slot.is_output && !labels.is_empty() => INT_ORDER.into_iter().filter(|&reg| reg != RBP).collect(),
+                Kind::Any(Class::Int) if slot.is_output && !labels.is_empty() => {
+                    INT_ORDER.into_iter().filter(|&reg| reg != RBP).collect()
+                }
                 Kind::Any(_) if slot.is_output && !labels.is_empty() => (0..16).map(regs::xmm).collect(),
                 _ => continue,
             };
-            let reg = choices.into_iter().find(|&reg| !taken.contains(reg)).ok_or("inline assembly needs more registers than there are")?;
+            let reg = choices
+                .into_iter()
+                .find(|&reg| !taken.contains(reg))
+                .ok_or("inline assembly needs more registers than there are")?;
             taken.insert(reg);
             (slot.kind, slot.is_early) = (Kind::Fixed(reg), slot.is_output);
         }
@@ -134,22 +157,35 @@ impl X86Selector<'_> {
             self.take_asm_outputs(call, &slots, popped);
             return Ok(Vec::new());
         }
-        let direct = slots.iter().filter(|slot| slot.is_output && (slot.kind != Kind::Memory || slot.stored_at.is_some()));
-        direct.map(|slot| slot.reg.filter(|_| slot.stored_at.is_none()).ok_or("assembly that branches can only have outputs in registers or memory".into())).collect()
+        let direct =
+            slots.iter().filter(|slot| slot.is_output && (slot.kind != Kind::Memory || slot.stored_at.is_some()));
+        direct
+            .map(|slot| {
+                slot.reg
+                    .filter(|_| slot.stored_at.is_none())
+                    .ok_or("assembly that branches can only have outputs in registers or memory".into())
+            })
+            .collect()
     }
 
     /// The operands, and for each number in the template the one that it names.
     fn asm_slots(&mut self, call: Inst, constraints: &[Constraint<'_>]) -> Result<(Vec<Slot>, Vec<usize>), String> {
         let (result, site) = (self.ir.ty(call), self.cx.call_site(self.ir.op(call).call_site().expect("a call")));
-        let mut results = self.cx.as_struct(result).map_or_else(|| vec![result], |definition| definition.fields.to_vec()).into_iter();
+        let mut results =
+            self.cx.as_struct(result).map_or_else(|| vec![result], |definition| definition.fields.to_vec()).into_iter();
         let mut args = self.ir.call_args(self.cx, call).iter().copied().enumerate();
         let (mut slots, mut numbering): (Vec<Slot>, Vec<usize>) = Default::default();
-        for constraint in constraints.iter().filter(|constraint| matches!(constraint.direction, Direction::Output | Direction::Input)) {
+        for constraint in
+            constraints.iter().filter(|constraint| matches!(constraint.direction, Direction::Output | Direction::Input))
+        {
             let is_output = constraint.direction == Direction::Output;
             let arg = if is_output && !constraint.indirect { None } else { args.next() };
             let pointee = arg.and_then(|(index, _)| self.cx.attrs(site.attrs).param(index).ty(AttrKind::ElementType));
             let value = arg.map(|arg| arg.1);
-            let ty = pointee.or(value.map(|value| self.ty(value))).or_else(|| results.next()).ok_or("inline assembly has too few operands")?;
+            let ty = pointee
+                .or(value.map(|value| self.ty(value)))
+                .or_else(|| results.next())
+                .ok_or("inline assembly has too few operands")?;
             if let Some(tied) = constraint.tied_to.and_then(|tied| numbering.get(tied).copied()) {
                 slots[tied].input = value;
                 numbering.push(tied);
@@ -161,9 +197,24 @@ impl X86Selector<'_> {
                 return Err("inline assembly operands that need several registers are not supported".into());
             }
             let place = value.filter(|_| in_place).map_or(IMPLICIT, |pointer| self.memory(pointer));
-            let (input, stored_at) = if in_place { (None, None) } else if is_output { (None, value) } else { (value, None) };
+            let (input, stored_at) = if in_place {
+                (None, None)
+            } else if is_output {
+                (None, value)
+            } else {
+                (value, None)
+            };
             numbering.push(slots.len());
-            slots.push(Slot { kind, ty, place, reg: None, input, is_output: is_output && !in_place, is_early: constraint.early_clobber, stored_at });
+            slots.push(Slot {
+                kind,
+                ty,
+                place,
+                reg: None,
+                input,
+                is_output: is_output && !in_place,
+                is_early: constraint.early_clobber,
+                stored_at,
+            });
         }
         Ok((slots, numbering))
     }
@@ -174,12 +225,17 @@ impl X86Selector<'_> {
             let (input, size) = (slot.input.map(|input| self.part_values(input)[0]), self.cx.store_size_of(slot.ty));
             slot.reg = match (slot.kind, input) {
                 (Kind::Constant, Some(value)) => {
-                    let symbolic = self.unit.symbolic(value).map(|(symbol, offset)| at_symbol(Symbol::Named(symbol), access::DIRECT, offset as i32));
-                    slot.place = symbolic.or(self.immediate(value).map(imm)).ok_or("inline assembly needs a constant")?;
+                    let symbolic = self
+                        .unit
+                        .symbolic(value)
+                        .map(|(symbol, offset)| at_symbol(Symbol::Named(symbol), access::DIRECT, offset as i32));
+                    slot.place =
+                        symbolic.or(self.immediate(value).map(imm)).ok_or("inline assembly needs a constant")?;
                     continue;
                 }
                 (Kind::Memory, _) => {
-                    slot.place = in_slot(self.func.frame.add_slot(SlotKind::Scalar, size, Align::covering(size.min(16))), 0);
+                    slot.place =
+                        in_slot(self.func.frame.add_slot(SlotKind::Scalar, size, Align::covering(size.min(16))), 0);
                     input.into_iter().for_each(|value| self.store_into(slot.place, value));
                     continue;
                 }
@@ -188,7 +244,9 @@ impl X86Selector<'_> {
                     slot.place = read(self.reg(value));
                     continue;
                 }
-                (Kind::Any(class), _) => Some(self.func.new_reg(limpid_mir::VirtualReg::new(class, size.next_power_of_two().max(8) as u8))),
+                (Kind::Any(class), _) => {
+                    Some(self.func.new_reg(limpid_mir::VirtualReg::new(class, size.next_power_of_two().max(8) as u8)))
+                }
                 _ => continue,
             };
             let role = match (slot.is_output, input) {
@@ -202,7 +260,11 @@ impl X86Selector<'_> {
         }
         fills.sort_by_key(|fill| fill.0.is_physical());
         for depth in [1, 0] {
-            slots.iter().filter(|slot| slot.kind == Kind::X87(depth)).filter_map(|slot| slot.input).for_each(|value| self.push_x87(value));
+            slots
+                .iter()
+                .filter(|slot| slot.kind == Kind::X87(depth))
+                .filter_map(|slot| slot.input)
+                .for_each(|value| self.push_x87(value));
         }
         fills.into_iter().for_each(|(to, from, size)| self.transfer(to, from, size));
         Ok(())
@@ -211,12 +273,14 @@ impl X86Selector<'_> {
     /// `popped` is how many x87 inputs the assembly says it pops itself.
     fn take_asm_outputs(&mut self, call: Inst, slots: &[Slot], popped: usize) {
         let mut next_result = (self.ir.ty(call) != Type::VOID).then(|| self.result(call));
-        let outputs = slots.iter().filter(|slot| slot.is_output).map(|slot| match next_result.filter(|_| slot.stored_at.is_none()) {
-            Some(reg) => {
-                next_result = Some(reg.plus(1));
-                (slot, reg)
+        let outputs = slots.iter().filter(|slot| slot.is_output).map(|slot| {
+            match next_result.filter(|_| slot.stored_at.is_none()) {
+                Some(reg) => {
+                    next_result = Some(reg.plus(1));
+                    (slot, reg)
+                }
+                None => (slot, self.new_reg(slot.ty)),
             }
-            None => (slot, self.new_reg(slot.ty)),
         });
         let mut outputs: Vec<(&Slot, Reg)> = outputs.collect();
         // Fixed registers are read before anything can need them, and the x87 stack from its top.

@@ -48,7 +48,8 @@ impl X86Selector<'_> {
                 self.two_address(x86::ADD, size, to, left, negated);
             }
             (Op::And, Some(_)) => self.mask(to, left, self.cx.as_unsigned(right).unwrap_or(0) as u64),
-            (Op::And, _) if self.bit_manipulation(to, size, left, right) || self.bit_manipulation(to, size, right, left) => {}
+            (Op::And, _)
+                if self.bit_manipulation(to, size, left, right) || self.bit_manipulation(to, size, right, left) => {}
             (Op::Mul, Some(factor)) => {
                 let left = self.reg(left);
                 self.multiply_by(to, size, left, factor);
@@ -57,7 +58,13 @@ impl X86Selector<'_> {
             (Op::UDiv | Op::SDiv | Op::URem | Op::SRem, _) => self.divide(op, size, to, left, right),
             _ => {
                 let (right, left) = (self.any_operand(right, size), self.reg(left));
-                self.two_address(if adds { x86::ADD } else { arithmetic_opcode(op).unwrap_or(x86::IMUL) }, size, to, left, right);
+                self.two_address(
+                    if adds { x86::ADD } else { arithmetic_opcode(op).unwrap_or(x86::IMUL) },
+                    size,
+                    to,
+                    left,
+                    right,
+                );
             }
         }
     }
@@ -77,7 +84,9 @@ impl X86Selector<'_> {
             (left, right) = (first, second);
         }
         let scaled = |value: Value| match self.foldable(value)? {
-            (Op::Shl, &[index, count]) => self.immediate(count).filter(|count| (1..4).contains(count)).map(|count| (index, 1 << count)),
+            (Op::Shl, &[index, count]) => {
+                self.immediate(count).filter(|count| (1..4).contains(count)).map(|count| (index, 1 << count))
+            }
             _ => None,
         };
         let (base, (index, scale)) = match (scaled(left), scaled(right)) {
@@ -108,9 +117,13 @@ impl X86Selector<'_> {
     fn bit_manipulation(&mut self, to: Reg, size: u8, value: Value, other: Value) -> bool {
         let is = |value: Value, number: i64| self.immediate(value) == Some(number);
         let shape = self.definition(other).filter(|_| self.features.contains(Features::BMI) && self.size(value) >= 4);
-        let Some((op, &[inner, constant])) = shape.filter(|shape| shape.1.len() == 2 && is(shape.1[1], -1)) else { return false };
+        let Some((op, &[inner, constant])) = shape.filter(|shape| shape.1.len() == 2 && is(shape.1[1], -1)) else {
+            return false;
+        };
         let low_bits = match self.definition(inner).filter(|_| self.features.contains(Features::BMI2)) {
-            Some((Op::Shl, &[one, count])) if (op == Op::Add && is(one, 1)) || (op == Op::Xor && one == constant) => Some(count),
+            Some((Op::Shl, &[one, count])) if (op == Op::Add && is(one, 1)) || (op == Op::Xor && one == constant) => {
+                Some(count)
+            }
             _ => None,
         };
         if let Some(count) = low_bits {
@@ -139,7 +152,9 @@ impl X86Selector<'_> {
                 }
             }
             _ => match self.number(factor, size) {
-                factor @ Place::Plain(Operand::Imm(_)) => _ = self.op(x86::IMUL_IMM, size, &[write(to), spillable(value), factor]),
+                factor @ Place::Plain(Operand::Imm(_)) => {
+                    _ = self.op(x86::IMUL_IMM, size, &[write(to), spillable(value), factor])
+                }
                 factor => _ = self.two_address(x86::IMUL, size, to, value, factor),
             },
         }
@@ -149,8 +164,14 @@ impl X86Selector<'_> {
     fn shift_count(&mut self, mut count: Value, mask: i64) -> Reg {
         for _ in 0..3 {
             count = match self.definition(count) {
-                Some((Op::And, &[inner, kept])) if self.immediate(kept).is_some_and(|kept| kept & mask == mask) => inner,
-                Some((Op::ZExt | Op::SExt | Op::Trunc, &[inner])) if self.ty(inner) != Type::I1 && self.ty(count) != Type::I1 => inner,
+                Some((Op::And, &[inner, kept])) if self.immediate(kept).is_some_and(|kept| kept & mask == mask) => {
+                    inner
+                }
+                Some((Op::ZExt | Op::SExt | Op::Trunc, &[inner]))
+                    if self.ty(inner) != Type::I1 && self.ty(count) != Type::I1 =>
+                {
+                    inner
+                }
                 _ => break,
             };
         }
@@ -192,7 +213,11 @@ impl X86Selector<'_> {
         } else {
             self.constant(RDX, 4, 0);
         }
-        self.op(if signed { x86::IDIV } else { x86::DIV }, size, &[spillable(divisor), IMPLICIT, modify(RAX), modify(RDX)]);
+        self.op(
+            if signed { x86::IDIV } else { x86::DIV },
+            size,
+            &[spillable(divisor), IMPLICIT, modify(RAX), modify(RDX)],
+        );
         self.copy(to, if matches!(op, Op::UDiv | Op::SDiv) { RAX } else { RDX });
     }
 
@@ -214,7 +239,9 @@ impl X86Selector<'_> {
         let (to, a, b) = (self.result(inst), self.part_values(left), self.part_values(right));
         if op != Op::Mul {
             let (a, b) = (self.part_regs(left), [b[0], b[1]].map(|part| self.reg_or_immediate(part)));
-            for (index, opcode) in if op == Op::Add { [x86::ADD, x86::ADC] } else { [x86::SUB, x86::SBB] }.into_iter().enumerate() {
+            for (index, opcode) in
+                if op == Op::Add { [x86::ADD, x86::ADC] } else { [x86::SUB, x86::SBB] }.into_iter().enumerate()
+            {
                 self.two_address(opcode, 8, to.plus(index), a[index], b[index]);
             }
             return;
@@ -227,7 +254,11 @@ impl X86Selector<'_> {
         let (first, second) = if a[0].is_constant() { (a[0], b[0]) } else { (b[0], a[0]) };
         let (first, second) = (self.reg(first), self.reg(second));
         self.copy(RAX, first);
-        self.op(if signed { x86::IMUL_WIDE } else { x86::MUL }, 8, &[spillable(second), IMPLICIT, modify(RAX), write(RDX)]);
+        self.op(
+            if signed { x86::IMUL_WIDE } else { x86::MUL },
+            8,
+            &[spillable(second), IMPLICIT, modify(RAX), write(RDX)],
+        );
         self.copy(to, RAX);
         self.copy(to.plus(1), RDX);
         for (high, low) in [(a[1], b[0]), (b[1], a[0])] {
@@ -250,7 +281,11 @@ impl X86Selector<'_> {
             Intrinsic::SMulOverflow => (x86::IMUL, cc::OVERFLOW),
             _ => (x86::MUL, cc::OVERFLOW),
         };
-        let right = if matches!(opcode, x86::ADD | x86::SUB) { self.reg_or_immediate(right) } else { spillable(self.reg(right)) };
+        let right = if matches!(opcode, x86::ADD | x86::SUB) {
+            self.reg_or_immediate(right)
+        } else {
+            spillable(self.reg(right))
+        };
         let left = self.reg(left);
         if opcode == x86::MUL {
             self.copy(RAX, left);
@@ -276,7 +311,13 @@ impl X86Selector<'_> {
                 let (kept, other) = self.commute(args[0], args[1]);
                 let (kept, other) = (self.reg(kept), self.reg(other));
                 self.op(x86::CMP, size, &[read(kept), read(other)]);
-                self.move_if([cc::LESS, cc::GREATER, cc::BELOW, cc::ABOVE][intrinsic as usize - SMax as usize], size, to, kept, other);
+                self.move_if(
+                    [cc::LESS, cc::GREATER, cc::BELOW, cc::ABOVE][intrinsic as usize - SMax as usize],
+                    size,
+                    to,
+                    kept,
+                    other,
+                );
             }
             Abs => {
                 self.unary(x86::NEG, size, to, args[0]);
@@ -286,7 +327,11 @@ impl X86Selector<'_> {
             BSwap => {
                 let value = self.reg(args[0]);
                 self.copy(to, value);
-                if size == 2 { self.op(x86::ROL, 2, &[modify(to), imm(8)]) } else { self.op(x86::BSWAP, size, &[modify(to)]) };
+                if size == 2 {
+                    self.op(x86::ROL, 2, &[modify(to), imm(8)])
+                } else {
+                    self.op(x86::BSWAP, size, &[modify(to)])
+                };
             }
             CtPop | Ctlz | Cttz => {
                 let defined_at_zero = intrinsic != CtPop && self.cx.is_zero(args[1]);
@@ -301,7 +346,9 @@ impl X86Selector<'_> {
                 let source = self.reg_or_memory(args[0], size);
                 self.op(opcode, size, &[write(to), source]);
                 if defined_at_zero && matches!(opcode, x86::BSR | x86::BSF) {
-                    let fallback = self.reg(self.cx.signed_int(self.ty(args[0]), if opcode == x86::BSR { 2 * bits - 1 } else { bits }));
+                    let fallback = self.reg(
+                        self.cx.signed_int(self.ty(args[0]), if opcode == x86::BSR { 2 * bits - 1 } else { bits }),
+                    );
                     self.op(x86::CMOV, size, &[modify(to), read(fallback)]).variant = cc::EQUAL;
                 }
                 if opcode == x86::BSR {
@@ -323,14 +370,20 @@ impl X86Selector<'_> {
                 self.copy(to, high);
                 self.op(x86::SHLD_IMM, size, &[modify(to), read(low), imm(up)]);
             }
-            Some(up) if self.features.contains(Features::BMI2) => _ = self.op(x86::RORX, size, &[write(to), spillable(high), imm(bits - up)]),
+            Some(up) if self.features.contains(Features::BMI2) => {
+                _ = self.op(x86::RORX, size, &[write(to), spillable(high), imm(bits - up)])
+            }
             _ => {
                 self.copy(to, if left { high } else { low });
                 let count = self.count_operand(args[2], size);
                 if args[0] == args[1] {
                     self.op(if left { x86::ROL } else { x86::ROR }, size, &[modify(to), count]);
                 } else {
-                    self.op(if left { x86::SHLD } else { x86::SHRD }, size, &[modify(to), read(if left { low } else { high }), count]);
+                    self.op(
+                        if left { x86::SHLD } else { x86::SHRD },
+                        size,
+                        &[modify(to), read(if left { low } else { high }), count],
+                    );
                 }
             }
         }
@@ -339,7 +392,8 @@ impl X86Selector<'_> {
     pub(super) fn wide_compare_exchange(&mut self, to: Reg, place: Place, expected: Value, new: Value) {
         let regs = [self.part_regs(expected), self.part_regs(new)].concat();
         [RAX, RDX, RBX, RCX].into_iter().zip(regs).for_each(|(fixed, reg)| self.copy(fixed, reg));
-        self.op(x86::CMPXCHG16B, 8, &[place, IMPLICIT, modify(RAX), modify(RDX), read(RBX), read(RCX)]).flags |= crate::machine::SPECIAL;
+        self.op(x86::CMPXCHG16B, 8, &[place, IMPLICIT, modify(RAX), modify(RDX), read(RBX), read(RCX)]).flags |=
+            crate::machine::SPECIAL;
         self.copy(to, RAX);
         self.copy(to.plus(1), RDX);
     }

@@ -28,14 +28,19 @@ impl X86Selector<'_> {
             DebugTrap => _ = self.op(x86::INT3, 0, &[]),
             ClearCache => {}
             FakeUse => {
-                let regs: Vec<Reg> = args.iter().filter(|arg| !arg.is_constant()).flat_map(|&arg| self.part_regs(arg)).collect();
+                let regs: Vec<Reg> =
+                    args.iter().filter(|arg| !arg.is_constant()).flat_map(|&arg| self.part_regs(arg)).collect();
                 regs.into_iter().for_each(|reg| self.keep_alive(&[spillable(reg)]));
             }
             Prefetch => {
                 let (writes, locality) = (!self.cx.is_zero(args[1]), self.immediate(args[2]).unwrap_or(3) as usize % 4);
                 let reads = [x86::PREFETCHNTA, x86::PREFETCHT2, x86::PREFETCHT1, x86::PREFETCHT0][locality];
                 let place = self.memory(args[0]);
-                self.op(if writes && self.features.contains(Features::PREFETCHW) { x86::PREFETCHW } else { reads }, 0, &[place]);
+                self.op(
+                    if writes && self.features.contains(Features::PREFETCHW) { x86::PREFETCHW } else { reads },
+                    0,
+                    &[place],
+                );
             }
             VaStart => self.start_variadic(args[0]),
             VaCopy => {
@@ -61,7 +66,11 @@ impl X86Selector<'_> {
                     self.op(x86::MOV, 8, &[write(outer), at(inner, 0)]);
                     outer
                 });
-                self.produce(inst, if intrinsic == ReturnAddress { x86::MOV } else { x86::LEA }, at(frame, if intrinsic == FrameAddress { 0 } else { 8 }));
+                self.produce(
+                    inst,
+                    if intrinsic == ReturnAddress { x86::MOV } else { x86::LEA },
+                    at(frame, if intrinsic == FrameAddress { 0 } else { 8 }),
+                );
             }
             ReadRegister => match self.named_register(args[0]) {
                 Some(reg) => self.produce(inst, x86::MOV, read(reg)),

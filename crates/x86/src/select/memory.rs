@@ -58,13 +58,18 @@ impl X86Selector<'_> {
     }
 
     pub(super) fn is_thread_local(&self, value: Value) -> bool {
-        self.unit.symbolic(value).and_then(|(symbol, _)| symbol.as_global()).is_some_and(|global| self.cx.global(global).tls.is_some())
+        self.unit
+            .symbolic(value)
+            .and_then(|(symbol, _)| symbol.as_global())
+            .is_some_and(|global| self.cx.global(global).tls.is_some())
     }
 
     /// Puts a constant address, or one in the frame, into `to`.
     pub(super) fn take_address(&mut self, value: Value, to: Reg) {
         let in_frame = self.static_address(value).map(|(slot, offset)| in_slot(slot, offset));
-        if let Some(place) = in_frame.or_else(|| self.nearby_symbol(value).map(|(symbol, offset)| at_symbol(symbol, access::DIRECT, offset))) {
+        if let Some(place) = in_frame
+            .or_else(|| self.nearby_symbol(value).map(|(symbol, offset)| at_symbol(symbol, access::DIRECT, offset)))
+        {
             self.op(x86::LEA, 8, &[write(to), place]).flags |= InstFlags::REMATERIALIZABLE;
             return;
         }
@@ -74,7 +79,10 @@ impl X86Selector<'_> {
         };
         match symbol.as_global().filter(|_| self.is_thread_local(symbol)) {
             Some(global) => self.thread_local_address(global, to),
-            None => self.op(x86::MOV, 8, &[write(to), at_symbol(Symbol::Named(symbol), access::GOT, 0)]).flags |= InstFlags::REMATERIALIZABLE,
+            None => {
+                self.op(x86::MOV, 8, &[write(to), at_symbol(Symbol::Named(symbol), access::GOT, 0)]).flags |=
+                    InstFlags::REMATERIALIZABLE
+            }
         }
         // This may come between a comparison and its branch, so it leaves the flags alone.
         if let Some(offset) = i32::try_from(offset).ok().filter(|&offset| offset != 0) {
@@ -99,14 +107,27 @@ impl X86Selector<'_> {
             Some(TlsModel::LocalExec) => {
                 let thread = self.new_reg(Type::PTR);
                 self.op(x86::MOV, 8, &[write(thread), thread_word(0)]);
-                self.op(x86::LEA, 8, &[write(to), memory(Operand::Symbol { symbol, access: access::THREAD_OFFSET }, Some((thread, 1)), 0)]);
+                self.op(
+                    x86::LEA,
+                    8,
+                    &[
+                        write(to),
+                        memory(Operand::Symbol { symbol, access: access::THREAD_OFFSET }, Some((thread, 1)), 0),
+                    ],
+                );
             }
             Some(TlsModel::InitialExec) => {
                 self.op(x86::MOV, 8, &[write(to), at_symbol(symbol, access::GOT_THREAD_OFFSET, 0)]);
                 self.op(x86::ADD, 8, &[modify(to), thread_word(0)]);
             }
             _ => {
-                let places = [at_symbol(symbol, access::TLS_INDEX, 0), self.runtime_function("__tls_get_addr"), IMPLICIT, Operand::Clobbers(CALLER_SAVED).into(), write(RAX)];
+                let places = [
+                    at_symbol(symbol, access::TLS_INDEX, 0),
+                    self.runtime_function("__tls_get_addr"),
+                    IMPLICIT,
+                    Operand::Clobbers(CALLER_SAVED).into(),
+                    write(RAX),
+                ];
                 self.op(x86::TLS_CALL, 8, &places).flags |= InstFlags::CALL;
                 self.func.frame.has_calls = true;
                 self.copy(to, RAX);
@@ -131,7 +152,11 @@ impl X86Selector<'_> {
         let mut sum = self.reg(operands[0]);
         for (position, &(index, stride)) in terms.iter().enumerate() {
             let scale = 1 << stride.trailing_zeros().min(3);
-            let (factor, scale) = if is_scale(stride) || matches!(stride / scale, 3 | 5 | 9) { (stride / scale, scale) } else { (stride, 1) };
+            let (factor, scale) = if is_scale(stride) || matches!(stride / scale, 3 | 5 | 9) {
+                (stride / scale, scale)
+            } else {
+                (stride, 1)
+            };
             let mut index = self.extended(index, 8, true);
             if factor != 1 {
                 let product = self.new_reg(Type::I64);
@@ -185,14 +210,21 @@ impl X86Selector<'_> {
             let old = self.base.new_reg(self.base.ty(value));
             self.move_value(old, value);
             self.op(x86::XCHG, size, &[place, modify(old)]);
-        } else if access.is_atomic() || self.ir.flags(self.root).contains(Flags::VOLATILE) || !self.update_in_place(place, value, pointer) {
+        } else if access.is_atomic()
+            || self.ir.flags(self.root).contains(Flags::VOLATILE)
+            || !self.update_in_place(place, value, pointer)
+        {
             self.store_into(place, value);
         }
     }
 
     /// Stores `value` with one instruction, if it is arithmetic on what `pointer` holds now.
     fn update_in_place(&mut self, place: Place, value: Value, pointer: Value) -> bool {
-        let Some((op, &[left, right])) = self.foldable(value).filter(|_| self.ty(value).is_int() || self.ty(value).is_pointer()) else { return false };
+        let Some((op, &[left, right])) =
+            self.foldable(value).filter(|_| self.ty(value).is_int() || self.ty(value).is_pointer())
+        else {
+            return false;
+        };
         let is_old = |operand: Value| self.foldable_load(operand).is_some_and(|(loaded, _)| loaded == pointer);
         let (opcode, other) = match (op, arithmetic_opcode(op)) {
             (Op::Gep(Type::I8), _) if is_old(left) && self.ty(right) == Type::I64 => (x86::ADD, right),
@@ -228,9 +260,15 @@ impl X86Selector<'_> {
                 self.op(x86::XADD, size, &[place, modify(to)]).flags |= SPECIAL;
             }
             Op::AtomicRmw(update, _) => {
-                let plain = [(RmwOp::Add, x86::ADD), (RmwOp::Sub, x86::SUB), (RmwOp::And, x86::AND), (RmwOp::Or, x86::OR)];
+                let plain =
+                    [(RmwOp::Add, x86::ADD), (RmwOp::Sub, x86::SUB), (RmwOp::And, x86::AND), (RmwOp::Or, x86::OR)];
                 let operand = self.reg_or_immediate(operands[1]);
-                self.op(plain.iter().find(|entry| entry.0 == update).map_or(x86::XOR, |entry| entry.1), size, &[place, operand]).flags |= SPECIAL;
+                self.op(
+                    plain.iter().find(|entry| entry.0 == update).map_or(x86::XOR, |entry| entry.1),
+                    size,
+                    &[place, operand],
+                )
+                .flags |= SPECIAL;
             }
             _ => {
                 if size == 16 {

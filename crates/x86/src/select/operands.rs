@@ -127,7 +127,8 @@ impl X86Selector<'_> {
     /// `to = left`, then `to op= right`.
     pub(super) fn two_address(&mut self, opcode: Opcode, size: u8, to: Reg, left: Reg, right: Place) -> &mut Inst {
         self.copy(to, left);
-        let takes_memory = x86::describe(opcode).is_some_and(|description| matches!(description.form, x86::Form::Arithmetic | x86::Form::Shift));
+        let takes_memory = x86::describe(opcode)
+            .is_some_and(|description| matches!(description.form, x86::Form::Arithmetic | x86::Form::Shift));
         self.op(opcode, size, &[if takes_memory { modify_spillable(to) } else { modify(to) }, right])
     }
 
@@ -187,7 +188,9 @@ impl X86Selector<'_> {
             let number = if signed { self.cx.as_signed(value).unwrap_or(0) } else { bits as i64 };
             return self.constant(to, size, number);
         }
-        if self.ty(value) == Type::I1 && (signed || matches!(self.foldable(value), Some((Op::ICmp(_) | Op::FCmp(_), _)))) {
+        if self.ty(value) == Type::I1
+            && (signed || matches!(self.foldable(value), Some((Op::ICmp(_) | Op::FCmp(_), _))))
+        {
             self.boolean(to, value, true);
             if signed {
                 self.op(x86::NEG, size, &[modify(to)]);

@@ -45,7 +45,9 @@ fn order(lanes: &[Option<u32>]) -> u8 {
 /// The shuffle of 16 bytes that a wider one does in each half, if it keeps to the halves.
 fn within_halves(bytes: &[Option<u32>]) -> Option<[Mask; 2]> {
     let half = |upper: u32| {
-        let local = |byte: &Option<u32>| byte.map_or(Some(None), |byte| (byte / 16 % 2 == upper).then_some(Some(byte / 32 * 16 + byte % 16)));
+        let local = |byte: &Option<u32>| {
+            byte.map_or(Some(None), |byte| (byte / 16 % 2 == upper).then_some(Some(byte / 32 * 16 + byte % 16)))
+        };
         bytes[16 * upper as usize..][..16].iter().map(local).collect::<Option<Mask>>()
     };
     Some([half(0)?, half(1)?])
@@ -54,7 +56,10 @@ fn within_halves(bytes: &[Option<u32>]) -> Option<[Mask; 2]> {
 fn byte_masks(bytes: &[Option<u32>]) -> Plan {
     const ZERO: u8 = 0x80;
     Plan::Bytes([0, 1].map(|source| {
-        let mask: Vec<u8> = bytes.iter().map(|byte| byte.filter(|byte| byte / 16 == source).map_or(ZERO, |byte| byte as u8 % 16)).collect();
+        let mask: Vec<u8> = bytes
+            .iter()
+            .map(|byte| byte.filter(|byte| byte / 16 == source).map_or(ZERO, |byte| byte as u8 % 16))
+            .collect();
         mask.iter().any(|&byte| byte != ZERO).then_some(mask)
     }))
 }
@@ -62,25 +67,37 @@ fn byte_masks(bytes: &[Option<u32>]) -> Plan {
 /// How to shuffle two registers of `size` bytes. The first lane that the mask names is in the first.
 pub fn plan(size: usize, mask: &[Option<u32>], features: Features) -> Option<Plan> {
     let width = (size / mask.len()) as u32;
-    let bytes: Mask = mask.iter().flat_map(|lane| (0..width).map(move |byte| lane.map(|lane| lane * width + byte))).collect();
+    let bytes: Mask =
+        mask.iter().flat_map(|lane| (0..width).map(move |byte| lane.map(|lane| lane * width + byte))).collect();
     let is_single = bytes.iter().flatten().all(|&byte| (byte as usize) < size);
     if features.contains(Features::AVX2) && matches(mask, |_| 0) {
-        return Some(Plan::Steps(vec![([VPBROADCASTB, VPBROADCASTW, VPBROADCASTD, VPBROADCASTQ][width.ilog2() as usize], None)]));
+        return Some(Plan::Steps(vec![(
+            [VPBROADCASTB, VPBROADCASTW, VPBROADCASTD, VPBROADCASTQ][width.ilog2() as usize],
+            None,
+        )]));
     }
     if size == 16 {
         return narrow_plan(&bytes, is_single, features);
     }
     if let Some(halves) = coarsen(&bytes, 16) {
-        return Some(Plan::Binary(VPERM2F128, [0, 1], Some((halves[0].unwrap_or(0) | halves[1].unwrap_or(0) << 4) as u8)));
+        return Some(Plan::Binary(
+            VPERM2F128,
+            [0, 1],
+            Some((halves[0].unwrap_or(0) | halves[1].unwrap_or(0) << 4) as u8),
+        ));
     }
     features.contains(Features::AVX2).then_some(())?;
     if let Some([low, high]) = within_halves(&bytes) {
-        let merged = low.iter().zip(&high).map(|(&low, &high)| (low.is_none() || high.is_none() || low == high).then_some(low.or(high)));
+        let merged = low
+            .iter()
+            .zip(&high)
+            .map(|(&low, &high)| (low.is_none() || high.is_none() || low == high).then_some(low.or(high)));
         let same = merged.collect::<Option<Mask>>().and_then(|both| narrow_plan(&both, is_single, features));
         return same.filter(|plan| !matches!(plan, Plan::Bytes(_))).or_else(|| Some(byte_masks(&[low, high].concat())));
     }
     is_single.then_some(())?;
-    let words = || Some(Plan::Words(coarsen(&bytes, 4)?.iter().flat_map(|word| word.unwrap_or(0).to_le_bytes()).collect()));
+    let words =
+        || Some(Plan::Words(coarsen(&bytes, 4)?.iter().flat_map(|word| word.unwrap_or(0).to_le_bytes()).collect()));
     coarsen(&bytes, 8).map(|quads| Plan::Steps(vec![(VPERMQ, Some(order(&quads)))])).or_else(words)
 }
 
@@ -92,12 +109,16 @@ fn narrow_plan(bytes: &[Option<u32>], is_single: bool, features: Features) -> Op
     let unpacks = [[PUNPCKLBW, PUNPCKHBW], [PUNPCKLWD, PUNPCKHWD], [PUNPCKLDQ, PUNPCKHDQ], [PUNPCKLQDQ, PUNPCKHQDQ]];
     for sources in [[0, 0], [0, 1], [1, 0]] {
         let start = |which: u32| 16 * sources[which as usize] as u32;
-        for (width, (upper, opcode)) in unpacks.iter().zip(0..).flat_map(|(pair, log)| (0..).zip(*pair).map(move |entry| (1 << log, entry))) {
+        for (width, (upper, opcode)) in
+            unpacks.iter().zip(0..).flat_map(|(pair, log)| (0..).zip(*pair).map(move |entry| (1 << log, entry)))
+        {
             if matches(bytes, |byte| start(byte / width % 2) + 8 * upper + byte / (2 * width) * width + byte % width) {
                 return Some(Plan::Binary(opcode, sources, None));
             }
         }
-        if let Some(words) = words.as_ref().filter(|words| words.iter().zip(0..).all(|(word, at)| word.is_none_or(|word| word / 4 == start(at / 2) / 16))) {
+        if let Some(words) = words.as_ref().filter(|words| {
+            words.iter().zip(0..).all(|(word, at)| word.is_none_or(|word| word / 4 == start(at / 2) / 16))
+        }) {
             return Some(Plan::Binary(SHUFPS, sources, Some(order(words))));
         }
     }
@@ -105,7 +126,9 @@ fn narrow_plan(bytes: &[Option<u32>], is_single: bool, features: Features) -> Op
         if matches(bytes, |byte| if byte + shift < 16 { byte + shift } else { u32::MAX }) {
             return Some(Plan::Steps(vec![(PSRLDQ, Some(shift as u8))]));
         }
-        let joined = [[1, 0], [0, 1], [0, 0]].into_iter().find(|[high, low]| matches(bytes, |byte| 16 * *(if byte + shift < 16 { low } else { high }) as u32 + (byte + shift) % 16));
+        let joined = [[1, 0], [0, 1], [0, 0]].into_iter().find(|[high, low]| {
+            matches(bytes, |byte| 16 * *(if byte + shift < 16 { low } else { high }) as u32 + (byte + shift) % 16)
+        });
         if let Some(sources) = joined.filter(|_| features.contains(Features::SSSE3)) {
             return Some(Plan::Binary(PALIGNR, sources, Some(shift as u8)));
         }
@@ -113,7 +136,8 @@ fn narrow_plan(bytes: &[Option<u32>], is_single: bool, features: Features) -> Op
     if features.contains(Features::SSSE3) {
         return Some(byte_masks(bytes));
     }
-    if let Some(width) = [1, 2].into_iter().find(|width| matches(bytes, |byte| byte / width * 2 * width + byte % width)) {
+    if let Some(width) = [1, 2].into_iter().find(|width| matches(bytes, |byte| byte / width * 2 * width + byte % width))
+    {
         return Some(Plan::Evens(width as usize));
     }
     let broadcast = [(PSHUFLW, Some(0)), (PSHUFD, Some(0))];
@@ -142,25 +166,33 @@ impl X86Selector<'_> {
                 self.op(VEXTRACTF128, 32, &[write(to), read(sources[0]), imm(1)]);
                 return;
             }
-            std::cmp::Ordering::Greater => return self.combine(VINSERTF128, 32, to, sources[0], &[read(sources[1]), imm(1)]),
-            std::cmp::Ordering::Equal => self.follow(plan(size.into(), &mask, self.features).expect("a legal shuffle"), size, sources),
+            std::cmp::Ordering::Greater => {
+                return self.combine(VINSERTF128, 32, to, sources[0], &[read(sources[1]), imm(1)]);
+            }
+            std::cmp::Ordering::Equal => {
+                self.follow(plan(size.into(), &mask, self.features).expect("a legal shuffle"), size, sources)
+            }
         };
         self.copy(to, result);
     }
 
     fn follow(&mut self, plan: Plan, size: u8, sources: [Reg; 2]) -> Reg {
         match plan {
-            Plan::Binary(opcode, [left, right], immediate) => {
-                self.combined(opcode, sources[left], &[read(sources[right])].into_iter().chain(immediate.map(imm)).collect::<Vec<_>>())
-            }
-            Plan::Steps(steps) => steps.into_iter().fold(sources[0], |value, step| match (describe(step.0).map(|description| description.form), step) {
-                (Some(Form::Extended), (opcode, Some(count))) => self.combined(opcode, value, &[imm(count)]),
-                (_, (opcode, Some(order))) => self.permuted(opcode, value, order),
-                (Some(Form::Binary), (opcode, _)) => self.combined(opcode, value, &[read(value)]),
-                (_, (opcode, _)) => {
-                    let to = self.base.func.new_reg(self.base.func.reg_info(value));
-                    self.op(opcode, size, &[write(to), read(value)]);
-                    to
+            Plan::Binary(opcode, [left, right], immediate) => self.combined(
+                opcode,
+                sources[left],
+                &[read(sources[right])].into_iter().chain(immediate.map(imm)).collect::<Vec<_>>(),
+            ),
+            Plan::Steps(steps) => steps.into_iter().fold(sources[0], |value, step| {
+                match (describe(step.0).map(|description| description.form), step) {
+                    (Some(Form::Extended), (opcode, Some(count))) => self.combined(opcode, value, &[imm(count)]),
+                    (_, (opcode, Some(order))) => self.permuted(opcode, value, order),
+                    (Some(Form::Binary), (opcode, _)) => self.combined(opcode, value, &[read(value)]),
+                    (_, (opcode, _)) => {
+                        let to = self.base.func.new_reg(self.base.func.reg_info(value));
+                        self.op(opcode, size, &[write(to), read(value)]);
+                        to
+                    }
                 }
             }),
             Plan::Bytes(masks) => {
@@ -170,7 +202,10 @@ impl X86Selector<'_> {
                     Some(self.combined(PSHUFB, source, &[mask]))
                 });
                 let parts: Vec<Reg> = parts.collect();
-                parts.into_iter().reduce(|first, second| self.combined(POR, first, &[read(second)])).unwrap_or(sources[0])
+                parts
+                    .into_iter()
+                    .reduce(|first, second| self.combined(POR, first, &[read(second)]))
+                    .unwrap_or(sources[0])
             }
             Plan::Words(indices) => {
                 let indices = self.byte_constant(&indices);
@@ -179,7 +214,8 @@ impl X86Selector<'_> {
             }
             Plan::Evens(width) => {
                 // Sign-extending the wanted lanes keeps the pack from saturating.
-                let (up, down, pack) = if width == 1 { (PSLLW_IMM, PSRAW_IMM, PACKSSWB) } else { (PSLLD_IMM, PSRAD_IMM, PACKSSDW) };
+                let (up, down, pack) =
+                    if width == 1 { (PSLLW_IMM, PSRAW_IMM, PACKSSWB) } else { (PSLLD_IMM, PSRAD_IMM, PACKSSDW) };
                 let [first, second] = sources.map(|source| {
                     let raised = self.combined(up, source, &[imm(8 * width as u8)]);
                     self.combined(down, raised, &[imm(8 * width as u8)])

@@ -10,6 +10,7 @@ use crate::opcodes::*;
 use crate::regs::{RCX, cc, xmm};
 
 /// By name, without the instruction set at its start or the width at its end.
+#[rustfmt::skip]
 const INSTRUCTIONS: &[(&str, Opcode)] = &[
     ("pmovmskb", PMOVMSKB), ("movmsk.ps", MOVMSKPS), ("movmsk.pd", MOVMSKPD), ("pmadd.wd", PMADDWD),
     ("pmadd.ub.sw", PMADDUBSW), ("pmulh.w", PMULHW), ("pmulhu.w", PMULHUW), ("pmul.hr.sw", PMULHRSW),
@@ -64,7 +65,8 @@ impl X86Selector<'_> {
             return true;
         }
         let to = self.result(inst);
-        let immediate = args.last().and_then(|&last| self.cx.as_unsigned(last)).filter(|_| description.has(Traits::IMM8));
+        let immediate =
+            args.last().and_then(|&last| self.cx.as_unsigned(last)).filter(|_| description.has(Traits::IMM8));
         let operands = &args[..args.len() - usize::from(immediate.is_some())];
         let mut regs: Vec<_> = operands.iter().map(|&arg| self.reg(arg)).collect();
         let immediate = immediate.map(|value| imm(value.min(255) as u8));
@@ -77,7 +79,10 @@ impl X86Selector<'_> {
             (PTEST, _) => {
                 self.op(Opcode::CONSTANT, 4, &[write(to), imm(0)]);
                 self.op(opcode, size, &[read(regs[0]), read(regs[1])]);
-                self.op(SETCC, 1, &[modify(to)]).variant = [("ptestz", cc::EQUAL), ("ptestc", cc::BELOW)].iter().find(|entry| entry.0 == stem).map_or(cc::ABOVE, |entry| entry.1);
+                self.op(SETCC, 1, &[modify(to)]).variant = [("ptestz", cc::EQUAL), ("ptestc", cc::BELOW)]
+                    .iter()
+                    .find(|entry| entry.0 == stem)
+                    .map_or(cc::ABOVE, |entry| entry.1);
             }
             (CRC32, _) => self.two_address(opcode, size, to, regs[0], read(regs[1])).variant = self.size(args[1]),
             (SHA256RNDS2, _) => {
@@ -87,7 +92,10 @@ impl X86Selector<'_> {
             (_, Form::Extended) if immediate.is_none() => {
                 let count = self.new_reg(Type::FP128);
                 self.op(MOVD_IN, 4, &[write(count), read(regs[1])]);
-                let by_register = INSTRUCTIONS.iter().find(|entry| entry.0 == stem.replace("i.", ".")).map_or(opcode, |entry| entry.1);
+                let by_register = INSTRUCTIONS
+                    .iter()
+                    .find(|entry| entry.0 == stem.replace("i.", "."))
+                    .map_or(opcode, |entry| entry.1);
                 self.combine(by_register, size, to, regs[0], &[read(count)]);
             }
             (_, Form::Binary | Form::Extended) => {
@@ -97,7 +105,13 @@ impl X86Selector<'_> {
                 let right = (description.form == Form::Binary).then(|| read(regs[regs.len() - 1]));
                 self.combine(opcode, size, to, regs[0], &right.into_iter().chain(immediate).collect::<Vec<_>>());
             }
-            _ => _ = self.op(opcode, size, &[write(to)].into_iter().chain(regs.into_iter().map(read)).chain(immediate).collect::<Vec<_>>()),
+            _ => {
+                _ = self.op(
+                    opcode,
+                    size,
+                    &[write(to)].into_iter().chain(regs.into_iter().map(read)).chain(immediate).collect::<Vec<_>>(),
+                )
+            }
         }
         true
     }

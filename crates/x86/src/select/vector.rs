@@ -23,7 +23,10 @@ pub fn float_opcode(op: Op, element: Type, packed: bool) -> Option<Opcode> {
 /// The immediate of `roundsd` and its like.
 pub fn rounding_mode(intrinsic: Intrinsic) -> Option<u8> {
     use Intrinsic::*;
-    [(RoundEven, 8), (Floor, 9), (Ceil, 10), (FTrunc, 11), (Rint, 4), (NearbyInt, 12)].iter().find(|entry| entry.0 == intrinsic).map(|entry| entry.1)
+    [(RoundEven, 8), (Floor, 9), (Ceil, 10), (FTrunc, 11), (Rint, 4), (NearbyInt, 12)]
+        .iter()
+        .find(|entry| entry.0 == intrinsic)
+        .map(|entry| entry.1)
 }
 
 /// The one instruction that does `op` to lanes of `bits` bits. A `uniform` shift has one constant count.
@@ -55,7 +58,9 @@ fn integer_opcode(op: Op, bits: u64, uniform: bool, features: Features) -> Optio
             Intrinsic::UAddSat => [Some(PADDUSB), Some(PADDUSW), None, None],
             Intrinsic::SSubSat => [Some(PSUBSB), Some(PSUBSW), None, None],
             Intrinsic::USubSat => [Some(PSUBUSB), Some(PSUBUSW), None, None],
-            Intrinsic::Abs => [with(Features::SSSE3, PABSB), with(Features::SSSE3, PABSW), with(Features::SSSE3, PABSD), None],
+            Intrinsic::Abs => {
+                [with(Features::SSSE3, PABSB), with(Features::SSSE3, PABSW), with(Features::SSSE3, PABSD), None]
+            }
             _ => return None,
         },
         _ => return None,
@@ -66,7 +71,8 @@ fn integer_opcode(op: Op, bits: u64, uniform: bool, features: Features) -> Optio
 /// The immediate of `cmpps`, and whether the operands must be exchanged.
 fn comparison(predicate: FloatPredicate, features: Features) -> Option<(u8, bool)> {
     use FloatPredicate::*;
-    let known = &[Oeq, Olt, Ole, Uno, Une, Uge, Ugt, Ord, Ueq, Ult, Ule, False, One][..if features.contains(Features::AVX) { 13 } else { 8 }];
+    let known = &[Oeq, Olt, Ole, Uno, Une, Uge, Ugt, Ord, Ueq, Ult, Ule, False, One]
+        [..if features.contains(Features::AVX) { 13 } else { 8 }];
     let find = |predicate| known.iter().position(|&known| known == predicate).map(|code| code as u8);
     find(predicate).map(|code| (code, false)).or_else(|| Some((find(predicate.swapped())?, true)))
 }
@@ -82,7 +88,9 @@ pub fn supports(cx: &Context, op: Op, result: Type, operand: Type, features: Fea
         Op::Call(Intrinsic::Fma | Intrinsic::FMulAdd, _) => is_float && features.contains(Features::FMA),
         Op::Call(intrinsic, _) if is_float => rounding_mode(intrinsic).is_some() && features.contains(Features::SSE41),
         _ if source.is_float() => is_float && float_opcode(op, source, true).is_some(),
-        _ if !matches!(bits, 8 | 16 | 32 | 64) || (cx.bits_of(result) > 128 && !features.contains(Features::AVX2)) => false,
+        _ if !matches!(bits, 8 | 16 | 32 | 64) || (cx.bits_of(result) > 128 && !features.contains(Features::AVX2)) => {
+            false
+        }
         _ => (op == Op::Mul && bits >= 32) || integer_opcode(op, bits, operand == source, features).is_some(),
     }
 }
@@ -102,7 +110,11 @@ impl X86Selector<'_> {
         let (to, size, element) = (self.result(inst), self.size(inst.into()), self.cx.scalar_type(self.ty(args[0])));
         let (left, right, bits) = (args[0], args[args.len() - 1], self.cx.bits_of(element));
         let count = self.uniform_count(right).filter(|_| matches!(op, Op::Shl | Op::LShr | Op::AShr));
-        let opcode = if element.is_float() { float_opcode(op, element, true) } else { integer_opcode(op, bits, count.is_some(), self.features) };
+        let opcode = if element.is_float() {
+            float_opcode(op, element, true)
+        } else {
+            integer_opcode(op, bits, count.is_some(), self.features)
+        };
         let inverted = |value: Value| match self.definition(value) {
             Some((Op::Xor, &[inner, ones])) if self.uniform_count(ones) == Some(-1) => Some(inner),
             _ => None,
@@ -111,7 +123,11 @@ impl X86Selector<'_> {
             (Op::FNeg, ..) => self.change_sign(to, left, false),
             (Op::SiToFp | Op::FpToSi | Op::Call(Intrinsic::Abs, _), ..) => {
                 let source = self.vector_operand(left);
-                self.op(opcode.unwrap_or(if op == Op::SiToFp { CVTDQ2PS } else { CVTTPS2DQ }), size, &[write(to), source]);
+                self.op(
+                    opcode.unwrap_or(if op == Op::SiToFp { CVTDQ2PS } else { CVTTPS2DQ }),
+                    size,
+                    &[write(to), source],
+                );
             }
             (Op::FCmp(predicate), ..) => {
                 let (code, swaps) = comparison(predicate, self.features).expect("a legal comparison");
@@ -125,7 +141,8 @@ impl X86Selector<'_> {
                 self.combine(opcode, size, to, left, &[imm(count as u8)]);
             }
             (Op::And, ..) if inverted(left).or(inverted(right)).is_some() => {
-                let (mask, other) = inverted(left).map_or_else(|| (inverted(right).unwrap_or(right), left), |mask| (mask, right));
+                let (mask, other) =
+                    inverted(left).map_or_else(|| (inverted(right).unwrap_or(right), left), |mask| (mask, right));
                 self.vector_binary(PANDN, to, mask, other);
             }
             (_, Some(opcode), _) => self.vector_binary(opcode, to, left, right),
@@ -150,7 +167,10 @@ impl X86Selector<'_> {
         if matches!(predicate, Eq | Ugt | Ult | Sgt | Slt) {
             return self.combine(opcode, size, to, greater, &[spillable(lesser)]);
         }
-        let (opposite, ones) = (self.combined(opcode, greater, &[spillable(lesser)]), self.vector_operand(self.cx.signed_int(integers, -1)));
+        let (opposite, ones) = (
+            self.combined(opcode, greater, &[spillable(lesser)]),
+            self.vector_operand(self.cx.signed_int(integers, -1)),
+        );
         self.combine(PXOR, size, to, opposite, &[ones]);
     }
 
@@ -174,14 +194,19 @@ impl X86Selector<'_> {
 
     /// 64-bit lanes, from the products of their halves that can be other than zero.
     fn multiply_quads(&mut self, to: Reg, left: Value, right: Value) {
-        let [(left, left_is_small), (right, right_is_small)] = [left, right].map(|value| match self.definition(value) {
-            Some((Op::And, &[inner, mask])) if self.uniform_count(mask) == Some(u32::MAX.into()) => (inner, true),
-            Some((Op::LShr, &[_, count])) => (value, self.uniform_count(count).is_some_and(|count| count >= 32)),
-            _ => (value, self.uniform_count(value).is_some_and(|constant| u32::try_from(constant).is_ok())),
-        });
+        let [(left, left_is_small), (right, right_is_small)] =
+            [left, right].map(|value| match self.definition(value) {
+                Some((Op::And, &[inner, mask])) if self.uniform_count(mask) == Some(u32::MAX.into()) => (inner, true),
+                Some((Op::LShr, &[_, count])) => (value, self.uniform_count(count).is_some_and(|count| count >= 32)),
+                _ => (value, self.uniform_count(value).is_some_and(|constant| u32::try_from(constant).is_ok())),
+            });
         let (left, right) = (self.reg(left), self.reg(right));
         let mut product = self.combined(PMULUDQ, left, &[read(right)]);
-        for (large, other) in [(left, right, left_is_small), (right, left, right_is_small)].into_iter().filter(|term| !term.2).map(|term| (term.0, term.1)) {
+        for (large, other) in [(left, right, left_is_small), (right, left, right_is_small)]
+            .into_iter()
+            .filter(|term| !term.2)
+            .map(|term| (term.0, term.1))
+        {
             let high = self.combined(PSRLQ_IMM, large, &[imm(32)]);
             let cross = self.combined(PMULUDQ, high, &[read(other)]);
             let raised = self.combined(PSLLQ_IMM, cross, &[imm(32)]);
@@ -239,7 +264,13 @@ impl X86Selector<'_> {
             8 if through_vector && lane == 0 => self.combine(SHUFPD, 16, to, value, &[read(vector), imm(0b10)]),
             8 if through_vector => self.combine(PUNPCKLQDQ, 16, to, vector, &[read(value)]),
             4 if !is_int => self.combine(INSERTPS, 16, to, vector, &[read(value), imm(lane << 4)]),
-            _ => self.combine([PINSRB, PINSRW, PINSRD, PINSRD][size.ilog2() as usize], size.max(4), to, vector, &[read(value), imm(lane)]),
+            _ => self.combine(
+                [PINSRB, PINSRW, PINSRD, PINSRD][size.ilog2() as usize],
+                size.max(4),
+                to,
+                vector,
+                &[read(value), imm(lane)],
+            ),
         }
     }
 }

@@ -31,7 +31,14 @@ impl X86Selector<'_> {
             self.store_into(scratch, value);
             scratch
         };
-        self.op([(Type::FLOAT, x86::FLDS), (Type::DOUBLE, x86::FLDL)].iter().find(|entry| entry.0 == ty).map_or(x86::FLDT, |entry| entry.1), 0, &[place]);
+        self.op(
+            [(Type::FLOAT, x86::FLDS), (Type::DOUBLE, x86::FLDL)]
+                .iter()
+                .find(|entry| entry.0 == ty)
+                .map_or(x86::FLDT, |entry| entry.1),
+            0,
+            &[place],
+        );
     }
 
     /// Pops the top of the stack into `to`, rounded to `ty`.
