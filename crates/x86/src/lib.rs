@@ -1,6 +1,8 @@
 //! The x86-64 target, for the System V ABI.
 
 mod encode;
+#[cfg(test)]
+mod encoding_tests;
 mod features;
 mod frame;
 mod legality;
