@@ -7,4 +7,4 @@ mod print;
 mod spellings;
 
 pub use parse::{ParseError, Positions, Reader, parse};
-pub use print::{print, print_function, print_instruction, print_operand, print_type};
+pub use print::{FunctionText, print, print_function, print_instruction, print_operand, print_type};

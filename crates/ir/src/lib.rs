@@ -27,6 +27,7 @@ mod module;
 mod signatures;
 mod types;
 mod typing;
+mod upgrade;
 mod value;
 
 pub use attributes::*;

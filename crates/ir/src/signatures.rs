@@ -30,12 +30,6 @@ static SIGNATURES: LazyLock<FxHashMap<&str, IntrinsicSignature>> = LazyLock::new
     table
 });
 
-/// Whether a part of a name could be a mangled type rather than more of its stem.
-fn is_type_suffix(part: &str) -> bool {
-    let after_letters = part.trim_start_matches(|letter: char| letter.is_ascii_lowercase());
-    after_letters.starts_with(|next: char| next.is_ascii_digit() || next == '_') || part == "isVoid"
-}
-
 fn is_overload(pattern: &str) -> bool {
     pattern.starts_with("any")
 }
@@ -47,8 +41,7 @@ impl IntrinsicSignature {
         let ends = std::iter::once(full.len()).chain(full.rmatch_indices('.').map(|(end, _)| end));
         let signature = *ends.filter_map(|end| SIGNATURES.get(&full[..end])).next()?;
         let has_overloads = signature.results.split(' ').chain(signature.params()).any(is_overload);
-        let suffix = full[signature.stem.len()..].split('.').nth(1);
-        suffix.is_none_or(|suffix| has_overloads && is_type_suffix(suffix)).then_some(signature)
+        (has_overloads || full == signature.stem).then_some(signature)
     }
 
     fn params(&self) -> impl Iterator<Item = &'static str> {

@@ -238,6 +238,13 @@ impl<'a> Verifier<'a> {
             "assume" => self
                 .bundles(function, call.inst)
                 .try_for_each(|(tag, operands)| self.assumption(function, tag, operands)),
+            "vector.splice" | "vector.splice.left" | "vector.splice.right" => {
+                let (length, is_scalable) = cx.vector_shape(call.signature.result).unwrap_or_default();
+                let least_scale = body.attrs.function.int(AttrKind::VScaleRange).filter(|_| is_scalable);
+                let lanes = u64::from(length) * least_scale.map_or(1, |range| range >> 32);
+                let fits = cx.as_signed(call.arguments[2]).is_some_and(|offset| offset.unsigned_abs() <= lanes);
+                ensure(fits, "the offset is beyond the lanes that the vector is sure to have")
+            }
             "gcroot" | "gcread" | "gcwrite" | "experimental.gc.result" | "experimental.gc.relocate" => {
                 ensure(body.header.gc.is_some(), "this needs a function with a garbage collector")
             }

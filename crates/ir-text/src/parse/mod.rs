@@ -58,12 +58,12 @@ pub fn parse(text: &[u8]) -> std::result::Result<Module, ParseError> {
 
 /// Reads text with options.
 #[derive(Default)]
-pub struct Reader {
-    /// Gives the layout of a module that states none, from its triple. Default alignments depend on it.
-    pub layout_for: Option<fn(&str) -> Option<DataLayout>>,
+pub struct Reader<'a> {
+    /// Called once the triple and the data layout are read, to change them. Default alignments depend on the layout.
+    pub choose_target: Option<&'a dyn Fn(&mut Context)>,
 }
 
-impl Reader {
+impl Reader<'_> {
     pub fn read(&self, text: &[u8]) -> std::result::Result<Module, ParseError> {
         let mut parser = Parser::new(text, None);
         parser.module(self).map_err(|error| *error)?;
@@ -125,14 +125,11 @@ impl<'a> Parser<'a> {
         &self.module.context
     }
 
-    fn module(&mut self, options: &Reader) -> Result<()> {
+    fn module(&mut self, options: &Reader<'_>) -> Result<()> {
         let mut outline = Outline::scan(self.lexer.clone())?;
         self.each_definition(&outline, Phase::Property, Self::property)?;
-        let cx = &mut self.module.context;
-        if cx.layout.text().is_empty()
-            && let Some(layout) = options.layout_for.and_then(|layout_for| layout_for(&cx.triple))
-        {
-            cx.set_layout(layout);
+        if let Some(choose_target) = options.choose_target {
+            choose_target(&mut self.module.context);
         }
         self.named_types(&outline)?;
         self.declare_globals(&outline)?;

@@ -29,29 +29,54 @@ pub fn print(module: &Module) -> Vec<u8> {
 
 /// One definition, without the types, attribute groups and metadata that it refers to.
 pub fn print_function(cx: &Context, function: &Function) -> String {
-    fragment(cx, None, |printer| printer.function(function.global(), Some(function)))
+    Printer::new(cx, &[]).fragment(|printer| printer.function(function.global(), Some(function)))
 }
 
 pub fn print_instruction(cx: &Context, function: &Function, inst: Inst) -> String {
-    fragment(cx, Some(function), |printer| printer.instruction(function, inst))
+    FunctionText::new(cx, function).instruction(inst)
 }
 
 /// A value as an instruction's operand names it, without its type.
 pub fn print_operand(cx: &Context, function: Option<&Function>, value: Value) -> String {
-    fragment(cx, function, |printer| put!(printer, value))
+    match function {
+        Some(function) => FunctionText::new(cx, function).operand(value),
+        None => Printer::new(cx, &[]).fragment(|printer| put!(printer, value)),
+    }
 }
 
 pub fn print_type(cx: &Context, ty: Type) -> String {
-    fragment(cx, None, |printer| put!(printer, ty))
+    Printer::new(cx, &[]).fragment(|printer| put!(printer, ty))
 }
 
-fn fragment<'a>(cx: &'a Context, function: Option<&'a Function>, write: impl FnOnce(&mut Printer<'a>)) -> String {
-    let mut printer = Printer::new(cx, &[]);
-    if let Some(function) = function {
+/// Spells many parts of one function, whose values it numbers only once.
+pub struct FunctionText<'a> {
+    printer: Printer<'a>,
+    function: &'a Function,
+}
+
+impl<'a> FunctionText<'a> {
+    pub fn new(cx: &'a Context, function: &'a Function) -> FunctionText<'a> {
+        let mut printer = Printer::new(cx, &[]);
         printer.enter(function);
+        FunctionText { printer, function }
     }
-    write(&mut printer);
-    String::from_utf8_lossy(&printer.out).into_owned()
+
+    pub fn instruction(&mut self, inst: Inst) -> String {
+        self.printer.fragment(|printer| printer.instruction(self.function, inst))
+    }
+
+    pub fn operand(&mut self, value: Value) -> String {
+        self.printer.fragment(|printer| put!(printer, value))
+    }
+
+    pub fn typed_operand(&mut self, value: Value) -> String {
+        self.printer.fragment(|printer| put!(printer, values::Typed(value)))
+    }
+
+    /// A block's name or number, without `%`.
+    pub fn block(&mut self, block: Block) -> String {
+        self.printer.fragment(|printer| put!(printer, printer.locals.blocks[block.index()].clone()))
+    }
 }
 
 /// Numbers things in order of first mention.
@@ -95,12 +120,6 @@ struct Printer<'a> {
 
 impl<'a> Printer<'a> {
     fn new(cx: &'a Context, bodies: &'a [Option<Function>]) -> Printer<'a> {
-        let mut unnamed_globals = Numbering::default();
-        for kind in 0..globals::KINDS {
-            for (global, _) in globals::of_kind(cx, kind).filter(|(_, data)| data.name.is_empty()) {
-                unnamed_globals.number(global);
-            }
-        }
         Printer {
             cx,
             bodies,
@@ -108,7 +127,7 @@ impl<'a> Printer<'a> {
             function: None,
             locals: LocalNames::default(),
             foreign_locals: FxHashMap::default(),
-            unnamed_globals,
+            unnamed_globals: Numbering::default(),
             structures: Numbering::default(),
             unnamed_structures: Numbering::default(),
             attribute_groups: Numbering::default(),
@@ -116,6 +135,25 @@ impl<'a> Printer<'a> {
             nodes: Vec::new(),
             node_numbers: Vec::new(),
         }
+    }
+
+    fn fragment(&mut self, write: impl FnOnce(&mut Self)) -> String {
+        self.out.clear();
+        write(self);
+        String::from_utf8_lossy(&self.out).into_owned()
+    }
+
+    /// Unnamed globals are numbered in the order of their definitions.
+    fn global_number(&mut self, global: Global) -> usize {
+        if self.unnamed_globals.items.is_empty() {
+            let cx = self.cx;
+            for (global, data) in (0..globals::KINDS).flat_map(|kind| globals::of_kind(cx, kind)) {
+                if data.name.is_empty() {
+                    self.unnamed_globals.number(global);
+                }
+            }
+        }
+        self.unnamed_globals.number(global)
     }
 
     fn enter(&mut self, function: &'a Function) {

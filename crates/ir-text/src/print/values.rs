@@ -82,7 +82,7 @@ impl Piece for Block {
 impl Piece for Global {
     fn write(self, printer: &mut Printer<'_>) {
         match &*printer.cx.global(self).name {
-            [] => put!(printer, "@", printer.unnamed_globals.number(self)),
+            [] => put!(printer, "@", printer.global_number(self)),
             name => put!(printer, "@", Name(name)),
         }
     }

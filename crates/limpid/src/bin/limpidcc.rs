@@ -1,0 +1,5 @@
+//! The `limpidcc` command.
+
+fn main() -> std::process::ExitCode {
+    limpid::driver::main()
+}

@@ -1,0 +1,44 @@
+//! `limpid llc`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::compile::CodeArguments;
+use crate::Level;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// IR as text or bitcode, or - for standard input.
+    #[arg(default_value = "-")]
+    input: PathBuf,
+    /// The file to write, or - for standard output [default: the input's name with .s or .o].
+    #[arg(short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// What to write.
+    #[arg(long, default_value = "asm", value_parser = ["asm", "obj", "null"])]
+    filetype: String,
+    /// The code is position-independent in any case, which suits both models.
+    #[arg(long, value_name = "MODEL", value_parser = ["static", "pic"])]
+    relocation_model: Option<String>,
+    /// The only architecture is x86-64.
+    #[arg(long, value_name = "ARCHITECTURE", value_parser = ["x86-64"])]
+    march: Option<String>,
+    /// Puts a trap where control cannot reach.
+    #[arg(long)]
+    trap_unreachable: bool,
+    #[command(flatten)]
+    code: CodeArguments,
+}
+
+impl Arguments {
+    pub fn execute(self) -> Result<()> {
+        let mut settings = self.code.settings();
+        // The level stays in force for the back end. Of the IR passes, only those run that code generation needs.
+        settings.optimizer.level = Level::O0;
+        settings.code.assembly = self.filetype == "asm";
+        settings.code.trap_unreachable = self.trap_unreachable;
+        let output = if self.filetype == "null" { Some("/dev/null".into()) } else { self.output };
+        self.code.translate(&self.input, output, &settings)
+    }
+}

@@ -1,0 +1,127 @@
+//! The subcommands of `limpid`.
+
+mod compile;
+mod llc;
+mod opt;
+mod run;
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use limpid_ir::{Context, Function, Module};
+
+use crate::process;
+
+/// An optimizing compiler for LLVM IR, as text or bitcode.
+///
+/// As in LLVM's tools, every option can start with one dash or with two.
+#[derive(Parser)]
+#[command(name = "limpid", version, args_override_self = true)]
+enum Command {
+    /// Compiles IR to an optimized, position-independent ELF object.
+    Compile(compile::Arguments),
+    /// Compiles IR, links it with the system's cc, and runs the program.
+    Run(run::Arguments),
+    /// Runs passes on IR and writes IR, like LLVM's opt.
+    Opt(opt::Arguments),
+    /// Generates code for IR without optimizing the IR, like LLVM's llc.
+    Llc(llc::Arguments),
+}
+
+#[derive(clap::Args)]
+struct Threads {
+    /// How many threads to use. The output is the same for any number [default: one per core].
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+}
+
+impl Threads {
+    fn run<T: Send>(&self, module: Module, work: impl FnOnce(Module) -> Result<T> + Send) -> Result<T> {
+        process::with_threads(process::useful_threads(&module, self.jobs.map(usize::from)), || work(module))
+    }
+}
+
+/// Ways to find the pass that is at fault.
+#[derive(clap::Args)]
+struct Debugging {
+    /// Verifies each function after every pass that changes it.
+    #[arg(long, hide_short_help = true)]
+    verify_each: bool,
+    /// Also prints it to standard error. Use with -j1.
+    #[arg(long, visible_alias = "print-changed", hide_short_help = true)]
+    print_after_all: bool,
+    /// Runs only the first N optional passes. Use with -j1.
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    opt_bisect_limit: Option<usize>,
+}
+
+impl Debugging {
+    fn options(&self, level: crate::Level) -> limpid_opt::Options {
+        fn verify(cx: &Context, function: &Function, pass: &str) {
+            if let Err(error) = limpid_verify::verify_function(cx, function) {
+                panic!("{pass} made invalid IR: {error}");
+            }
+        }
+        fn print(cx: &Context, function: &Function, pass: &str) {
+            eprintln!("; after {pass}\n{}", limpid_ir_text::print_function(cx, function));
+            verify(cx, function, pass);
+        }
+        let observer: limpid_opt::Observer = if self.print_after_all { print } else { verify };
+        let after_each_pass = (self.verify_each || self.print_after_all).then_some(observer);
+        limpid_opt::Options { after_each_pass, pass_limit: self.opt_bisect_limit, ..limpid_opt::Options::new(level) }
+    }
+}
+
+pub fn main() -> ExitCode {
+    process::run("limpid", || {
+        let grammar = Command::command();
+        let arguments = normalize_dashes(&grammar, std::env::args_os().collect());
+        match grammar.try_get_matches_from(arguments).and_then(|matches| Command::from_arg_matches(&matches)) {
+            Ok(Command::Compile(arguments)) => arguments.execute()?,
+            Ok(Command::Opt(arguments)) => arguments.execute()?,
+            Ok(Command::Llc(arguments)) => arguments.execute()?,
+            Ok(Command::Run(arguments)) => return arguments.execute(),
+            Err(usage) => {
+                usage.print()?;
+                return Ok(if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS });
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// Gives long options two dashes and short ones one, whichever they were written with.
+fn normalize_dashes(grammar: &clap::Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let grammar = arguments.get(1).and_then(|name| grammar.find_subcommand(name)).unwrap_or(grammar);
+    let longs = grammar
+        .get_arguments()
+        .flat_map(|option| option.get_long().into_iter().chain(option.get_all_aliases().into_iter().flatten()));
+    let longs: Vec<&str> = longs.chain(["help", "version"]).collect();
+    for argument in arguments.iter_mut().skip(1).take_while(|argument| *argument != "--") {
+        let Some(option) = argument.to_str().and_then(|text| text.strip_prefix('-')) else { continue };
+        let option = option.strip_prefix('-').unwrap_or(option);
+        let name = option.split('=').next().unwrap_or(option);
+        if name.len() == 1 || (name.len() == 2 && name.starts_with('O')) {
+            *argument = format!("-{option}").into();
+        // Left alone, `-opt-bisect-limit=1` would be read as `-o` and a file name.
+        } else if longs.contains(&name)
+            || (!name.is_empty() && !name.starts_with(['j', 'O']) && option.contains(['-', '=']))
+        {
+            *argument = format!("--{option}").into();
+        }
+    }
+    arguments
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_grammar_is_consistent() {
+        Command::command().debug_assert();
+    }
+}

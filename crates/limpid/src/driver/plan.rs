@@ -1,0 +1,117 @@
+//! Asks clang which commands it would run for a command line. Its driver stays the only reader of the user's flags,
+//! so file names, dependency targets and the link line come out exactly as clang has them.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+/// One command of a plan: a program and its arguments.
+#[derive(Debug, PartialEq)]
+pub struct Job {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+}
+
+impl Job {
+    /// Whether this is a run of clang's compiler proper, as against its assembler or a system tool.
+    pub fn is_front_end(&self) -> bool {
+        self.arguments.first().is_some_and(|first| first == "-cc1")
+    }
+
+    pub fn has(&self, flag: &str) -> bool {
+        self.arguments.iter().any(|argument| argument == flag)
+    }
+
+    /// The argument after the last `flag`.
+    pub fn value(&self, flag: &str) -> Option<&OsStr> {
+        self.arguments.windows(2).rfind(|pair| pair[0] == flag).map(|pair| &*pair[1])
+    }
+
+    /// What follows `prefix` in the last argument that starts with it.
+    pub fn suffix(&self, prefix: &str) -> Option<&str> {
+        self.arguments.iter().rev().find_map(|argument| argument.to_str()?.strip_prefix(prefix))
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments);
+        command
+    }
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub jobs: Vec<Job>,
+    /// The lines in which clang introduces itself, shown for `-v`.
+    pub banner: Vec<u8>,
+    /// The driver's own warnings and errors.
+    pub diagnostics: Vec<u8>,
+    pub major_version: Option<u32>,
+    pub is_valid: bool,
+}
+
+impl Plan {
+    /// Intermediate files get names inside `scratch`.
+    pub fn request(clang: &Path, arguments: &[OsString], scratch: &Path) -> Result<Plan> {
+        let mut command = Command::new(clang);
+        command.arg("-###").env("TMPDIR", scratch).stdin(Stdio::null());
+        // Clang would decide this by looking at the pipe that we read its answer from.
+        if crate::process::wants_color() {
+            command.args(["--start-no-unused-arguments", "-fcolor-diagnostics", "--end-no-unused-arguments"]);
+        }
+        let answer = command.args(arguments).output().with_context(|| format!("cannot run {}", clang.display()))?;
+        Ok(Plan { is_valid: answer.status.success(), ..Plan::parse(&answer.stderr) })
+    }
+
+    fn parse(listing: &[u8]) -> Plan {
+        const BANNER: [&str; 6] =
+            ["Target:", "Thread model:", "InstalledDir:", "Build config:", "Configuration file:", " (in-process)"];
+        let mut plan = Plan::default();
+        let mut pending = Vec::new();
+        for line in listing.split_inclusive(|&byte| byte == b'\n') {
+            if !pending.is_empty() || line.starts_with(b" \"") {
+                // An argument can hold a line break, which leaves its quotes open.
+                pending.extend_from_slice(line);
+                if let Some(words) = shlex::bytes::split(&pending) {
+                    let mut words = words.into_iter().map(OsString::from_vec);
+                    plan.jobs.extend(words.next().map(|program| Job { program, arguments: words.collect() }));
+                    pending.clear();
+                }
+            } else if let Some(version) = major_version(line).filter(|_| plan.major_version.is_none()) {
+                plan.major_version = Some(version);
+                plan.banner.extend_from_slice(line);
+            } else if BANNER.iter().any(|start| line.starts_with(start.as_bytes())) {
+                plan.banner.extend_from_slice(line);
+            } else {
+                plan.diagnostics.extend_from_slice(line);
+            }
+        }
+        plan
+    }
+}
+
+fn major_version(line: &[u8]) -> Option<u32> {
+    let (_, version) = std::str::from_utf8(line).ok()?.split_once("clang version ")?;
+    version.split('.').next()?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn separates_banner_diagnostics_and_jobs() {
+        let plan = Plan::parse(
+            b"Debian clang version 22.1.8\nTarget: x86_64\nclang: warning: unused\n (in-process)\n \
+              \"clang\" \"-cc1\" \"-D\" \"A=\\\"x\ny\\$\\\\\\\"\" \"\xff.c\"\n \"ld\" \"a b.o\"\n",
+        );
+        assert_eq!(plan.major_version, Some(22));
+        assert_eq!(plan.diagnostics, b"clang: warning: unused\n");
+        assert_eq!(plan.jobs[0].value("-D").unwrap(), "A=\"x\ny$\\\"");
+        assert_eq!(plan.jobs[0].arguments[3].as_encoded_bytes(), b"\xff.c");
+        assert_eq!(plan.jobs[1], Job { program: "ld".into(), arguments: vec!["a b.o".into()] });
+    }
+}

@@ -1,0 +1,118 @@
+//! Pipelines as `opt -passes` writes them, and the passes that only check or print.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use limpid_graph::{CycleInfo, DomTree};
+use limpid_ir::{Context, Function, Module};
+use limpid_ir_text::FunctionText;
+use limpid_opt::Options;
+
+use crate::pipeline;
+
+/// LLVM's pass managers. Each of limpid's passes knows what it runs on, so these only group.
+const GROUPS: [&str; 5] = ["module", "cgscc", "function", "loop", "loop-mssa"];
+
+/// LLVM's analyses that limpid's passes work out when they need them, so that asking for one changes nothing.
+const ON_DEMAND: [&str; 18] = [
+    "aa",
+    "assumptions",
+    "basic-aa",
+    "block-freq",
+    "branch-prob",
+    "callgraph",
+    "demanded-bits",
+    "globals-aa",
+    "lazy-value-info",
+    "memdep",
+    "memoryssa",
+    "opt-remark-emit",
+    "postdomtree",
+    "profile-summary",
+    "scalar-evolution",
+    "target-ir",
+    "target-lib-info",
+    "tbaa",
+];
+
+/// The names of the passes in `pipeline`, in order, each with its `<parameters>`.
+pub fn flatten(pipeline: &str) -> Result<Vec<&str>> {
+    let (mut passes, mut depth) = (Vec::new(), 0usize);
+    for piece in pipeline.split_inclusive([',', '(', ')']) {
+        let name = piece.trim_end_matches([',', '(', ')']).trim();
+        if piece.ends_with('(') {
+            let group = name.split('<').next().unwrap_or(name);
+            ensure!(GROUPS.contains(&group), "'{name}' cannot contain other passes");
+            depth += 1;
+            continue;
+        }
+        if piece.ends_with(')') {
+            depth = depth.checked_sub(1).ok_or_else(|| anyhow!("the pipeline has a ')' too many"))?;
+        }
+        passes.extend((!name.is_empty()).then_some(name));
+    }
+    ensure!(depth == 0, "the pipeline lacks a ')'");
+    Ok(passes)
+}
+
+pub fn run(module: &mut Module, pass: &str, options: &Options) -> Result<()> {
+    match pass.strip_suffix('>').and_then(|pass| pass.split_once('<')).unwrap_or((pass, "")) {
+        ("verify", "") => limpid_verify::verify_module(module)?,
+        ("default", level) => {
+            let level =
+                pipeline::parse_level(level.strip_prefix('O').unwrap_or("")).map_err(|why| anyhow!("{pass}: {why}"))?;
+            limpid_opt::optimize(module, &Options { level, ..options.clone() });
+        }
+        ("require", "cycles" | "loops") => module.functions().for_each(|body| drop(CycleInfo::new(body))),
+        ("require", "domtree") => module.functions().for_each(|body| drop(DomTree::new(body))),
+        ("require", analysis) if ON_DEMAND.contains(&analysis) => {}
+        ("require", analysis) => bail!("there is no analysis '{analysis}'"),
+        ("invalidate", _) => {}
+        ("verify", "cycles") => {
+            for body in module.functions() {
+                CycleInfo::new(body).verify(body).map_err(|block| {
+                    let (name, block) =
+                        (function_name(&module.context, body), FunctionText::new(&module.context, body).block(block));
+                    anyhow!("the cycles of {name} are wrong at block {block}")
+                })?;
+            }
+        }
+        ("print", "cycles") => print_each(module, print_cycles)?,
+        _ => limpid_opt::run_passes_with(module, pass, options).map_err(|error| anyhow!("{error}"))?,
+    }
+    Ok(())
+}
+
+fn function_name(cx: &Context, function: &Function) -> String {
+    String::from_utf8_lossy(&cx.global(function.global()).name).into_owned()
+}
+
+/// Like LLVM's printers, these write to standard error.
+fn print_each(module: &Module, print: impl Fn(&Context, &Function) -> String) -> Result<()> {
+    let mut stderr = std::io::stderr().lock();
+    Ok(module.functions().try_for_each(|body| stderr.write_all(print(&module.context, body).as_bytes()))?)
+}
+
+fn print_cycles(cx: &Context, function: &Function) -> String {
+    let (cycles, mut names) = (CycleInfo::new(function), FunctionText::new(cx, function));
+    let mut text = format!("CycleInfo for function: {}\n", function_name(cx, function));
+    for cycle in cycles.cycles() {
+        let indent = "    ".repeat(cycles.depth(cycle) as usize);
+        let _ = writeln!(text, "{indent}{}", describe_cycle(function, &cycles, cycle, &mut names));
+    }
+    text
+}
+
+fn describe_cycle(
+    function: &Function,
+    cycles: &CycleInfo,
+    cycle: limpid_graph::Cycle,
+    names: &mut FunctionText<'_>,
+) -> String {
+    let entries: Vec<_> = cycles.entries(function, cycle).collect();
+    let entry_names: Vec<_> = entries.iter().map(|&block| names.block(block)).collect();
+    let others = cycles.blocks(cycle).iter().filter(|block| !entries.contains(block));
+    let others: String = others.map(|&block| format!(" {}", names.block(block))).collect();
+    format!("depth={}: entries({}){others}", cycles.depth(cycle), entry_names.join(" "))
+}
