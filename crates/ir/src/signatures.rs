@@ -59,7 +59,7 @@ impl IntrinsicSignature {
         let results: Vec<&str> = self.results.split_whitespace().collect();
         let result_types = match results.len() {
             1 => std::slice::from_ref(&actual.result),
-            _ => &cx.as_struct(actual.result).filter(|fields| fields.name.is_none() && !fields.packed)?.fields,
+            _ => &cx.as_struct(actual.result).filter(|fields| !fields.packed)?.fields,
         };
         let counts_agree = results.len() == result_types.len() && self.params().count() == actual.params.len();
         let pairs = results.into_iter().chain(self.params()).zip(result_types.iter().chain(&actual.params).copied());

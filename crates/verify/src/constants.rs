@@ -38,6 +38,7 @@ impl Verifier<'_> {
         while let Some(value) = pending.pop() {
             let (ty, operands) = (cx.constant_type(value), cx.constant_operands(value));
             let types: Vec<Type> = operands.iter().map(|&operand| cx.constant_type(operand)).collect();
+            require!(ty != Type::X86_AMX || cx.is_undef_or_poison(value), "x86_amx has no constants");
             match cx.constant(value) {
                 Some(Constant::Expr(expr)) => self.operation(expr.op, ty, expr.flags, &operands, &types)?,
                 Some(Constant::Aggregate(_)) => {
@@ -60,7 +61,7 @@ impl Verifier<'_> {
                 }
                 Some(Constant::InlineAsm(_)) => fail!("inline assembly can only be called"),
                 Some(Constant::Metadata(md)) => self.roots.push(md),
-                _ => require!(ty != Type::X86_AMX || cx.is_undef_or_poison(value), "x86_amx has no constants"),
+                _ => {}
             }
             for operand in operands {
                 match cx.constant(operand) {

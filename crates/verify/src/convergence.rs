@@ -49,9 +49,6 @@ impl Verifier<'_> {
         if let Some(token) = token {
             let is_made_for_it = token.as_inst().is_some_and(|token| self.token_source(function, token).is_some());
             require!(is_made_for_it, "a convergence token must come from a convergence intrinsic");
-            // An intrinsic is convergent by nature, whatever its declaration says.
-            let is_intrinsic = callee.is_some_and(|callee| cx.global(callee).name.starts_with(b"llvm."));
-            require!(is_convergent || is_intrinsic, "only a convergent call can use a convergence token");
         }
         let block = function.block_of(inst);
         let is_first = !is_convergent || std::mem::replace(last_convergent_block, block) != block;

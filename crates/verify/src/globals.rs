@@ -24,7 +24,7 @@ impl Verifier<'_> {
             &GlobalKind::IFunc(resolver) => {
                 self.constant(resolver)?;
                 require!(data.linkage != Linkage::AvailableExternally, "an ifunc cannot be available_externally");
-                let resolver = self.base_global(resolver).map(|resolver| self.cx.global(resolver));
+                let resolver = self.function_behind(resolver).map(|resolver| self.cx.global(resolver));
                 let resolver = resolver.filter(|resolver| is_emitted(resolver));
                 let signature = resolver.and_then(|resolver| self.cx.as_function_type(resolver.value_type));
                 ensure(
@@ -128,6 +128,23 @@ impl Verifier<'_> {
             value = *expr.operands.first()?;
         }
         value.as_global()
+    }
+
+    /// The function that `value` is, after casts between pointers and after aliases.
+    fn function_behind(&self, value: Value) -> Option<Global> {
+        let step = |&value: &Value| match self.cx.constant(value)? {
+            Constant::Expr(expr) if matches!(expr.op, Op::BitCast | Op::AddrSpaceCast) => {
+                expr.operands.first().copied()
+            }
+            Constant::Global(global) => match self.cx.global(global).kind {
+                GlobalKind::Alias(target) => Some(target),
+                _ => None,
+            },
+            _ => None,
+        };
+        // Aliases may still turn out to form a cycle.
+        let last = std::iter::successors(Some(value), step).take(self.cx.global_count() + NESTING_LIMIT).last()?;
+        last.as_global().filter(|&global| self.cx.global(global).as_function().is_some())
     }
 
     fn alias(&mut self, global: Global, data: &GlobalData, target: Value) -> Check {

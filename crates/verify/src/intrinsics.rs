@@ -43,7 +43,12 @@ impl<'a> Verifier<'a> {
 
     pub(crate) fn intrinsic_call(&mut self, body: &mut Body<'_>, call: Call<'_>, callee: Callee<'_>) -> Check {
         let cx = self.cx;
-        require!(call.site.signature == callee.ty, "the intrinsic is declared as {}", self.show(callee.ty));
+        let is_known = callee.signature.is_some();
+        require!(
+            !is_known || call.site.signature == callee.ty,
+            "the intrinsic is declared as {}",
+            self.show(callee.ty)
+        );
         require!(
             callee.fits_signature,
             "llvm.{} cannot have type {}",
@@ -58,7 +63,7 @@ impl<'a> Verifier<'a> {
             };
             require!(!is_immediate || self.is_number(argument), "argument {index} must be a constant number");
             require!(
-                is_immediate || !call.attrs.param(index).has(AttrKind::ImmArg),
+                is_immediate || !is_known || !call.attrs.param(index).has(AttrKind::ImmArg),
                 "argument {index} is not 'immarg'"
             );
         }
@@ -190,6 +195,7 @@ impl<'a> Verifier<'a> {
                 )
             }
             _ => match (stem.strip_prefix("experimental.constrained."), stem.strip_prefix("vp.")) {
+                (Some("trunc"), _) => self.constrained_modes(call, "trunc"),
                 (Some(operation), _) => {
                     self.constrained_modes(call, operation).and_then(|()| self.conversion(call, operation))
                 }

@@ -33,11 +33,12 @@ fn is_type(kind: NodeKind) -> bool {
 fn class_of(kind: NodeKind, field: Field) -> Class {
     use {Class::*, NodeKind as Of};
     match (kind, field) {
+        (Of::Module | Of::GlobalVariable, Field::Scope) | (Of::Module, Field::File) => Any,
         (_, Field::File) => Kind(Of::File),
         (Of::Location | Of::LexicalBlock | Of::LexicalBlockFile | Of::LocalVariable | Of::Label, Field::Scope) => {
             LocalScope
         }
-        (Of::Module | Of::GlobalVariable, Field::Scope) => Any,
+
         (_, Field::Scope) => Scope,
         (_, Field::InlinedAt) => Kind(Of::Location),
         (Of::Subprogram, Field::Type) => Kind(Of::SubroutineType),
@@ -182,6 +183,7 @@ impl Verifier<'_> {
     /// The rules that tie a node's fields together.
     fn combinations(&self, node: &Node, tag: DwTag) -> Check {
         const BOTH_REFERENCE_FLAGS: u64 = 0x6000;
+        const BOTH_PASSING_FLAGS: u64 = 0xc0_0000;
         const DEFINITION: u64 = 8;
         let cx = self.cx;
         let has = |field| node.get(field) != 0;
@@ -210,6 +212,10 @@ impl Verifier<'_> {
                 for field in [Field::DataLocation, Field::Associated, Field::Allocated, Field::Rank] {
                     require!(tag == DW_TAG_array_type || !has(field), "only an array has the field '{}'", field.name());
                 }
+                require!(
+                    node.get(Field::Flags) & BOTH_PASSING_FLAGS != BOTH_PASSING_FLAGS,
+                    "a type is passed by value or by reference"
+                );
                 require!(tag != DW_TAG_array_type || has(Field::BaseType), "an array needs a base type");
                 ensure(
                     tag == DW_TAG_variant_part || !has(Field::Discriminator),

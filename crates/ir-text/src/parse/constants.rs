@@ -1,4 +1,4 @@
-//! Constants. Expressions are kept as written, except those that only typed pointers made necessary.
+//! Constants. Expressions stay as written, unless they are over plain numbers or only typed pointers needed them.
 
 use dashu_int::ops::BitTest;
 use dashu_int::{IBig, UBig};
@@ -60,6 +60,30 @@ fn float_bits(literal: &[u8], ty: Type) -> Option<u128> {
         ([b'0', b'x'], _) => None,
         ([b'0', b'x', digits @ ..], _) => floats::narrow(hexadecimal(digits, 32)?.try_into().ok()?, ty),
         _ => floats::narrow(str::from_utf8(literal).ok()?.parse::<f64>().ok()?.to_bits(), ty),
+    }
+}
+
+/// The value of a valid expression over plain numbers or null.
+fn fold(cx: &Context, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+    match (op, operands) {
+        (Op::PtrToInt | Op::IntToPtr | Op::Trunc, &[value]) if cx.is_valid_cast(op, cx.constant_type(value), ty) => {
+            match op {
+                Op::Trunc => Some(cx.int(ty, cx.as_unsigned(value)?)),
+                _ => cx.is_zero(value).then(|| cx.zero(ty)),
+            }
+        }
+        (Op::Add | Op::Sub | Op::Xor, &[left, right]) if cx.constant_type(right) == ty => {
+            let (left, right) = (cx.as_unsigned(left)?, cx.as_unsigned(right)?);
+            Some(cx.int(
+                ty,
+                match op {
+                    Op::Add => left.wrapping_add(right),
+                    Op::Sub => left.wrapping_sub(right),
+                    _ => left ^ right,
+                },
+            ))
+        }
+        _ => None,
     }
 }
 
@@ -261,6 +285,9 @@ impl Parser<'_> {
             (ShuffleVector, &[vector, _, mask], _) => cx.with_scalar_type(mask, cx.scalar_type(vector)),
             _ => return Err(error_at(offset, format!("wrong number of operands for '{}'", op.name()))),
         };
+        if let Some(folded) = fold(cx, op, ty, &operands) {
+            return Ok(Some(folded));
+        }
         let is_identity = match op {
             Gep(_) => in_range.is_none() && ty.is_pointer() && operands[1..].iter().all(|&index| cx.is_zero(index)),
             _ => op == BitCast && !cx.is_aggregate(ty),
