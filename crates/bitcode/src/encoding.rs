@@ -76,6 +76,7 @@ pub const FUNCTION_ATTRIBUTES: u64 = u32::MAX as u64;
 
 /// The top byte of `memory` holds the version of its layout.
 pub const MEMORY_VERSION_SHIFT: u32 = 56;
+pub const MEMORY_VERSION: u64 = 1;
 
 /// How each attribute of a group starts.
 pub mod attribute_form {
@@ -143,4 +144,19 @@ pub fn decode_signed(word: u64) -> i64 {
         _ if word & 1 == 0 => (word >> 1) as i64,
         _ => -((word >> 1) as i64),
     }
+}
+
+pub fn encode_flags(meanings: &[Flags], flags: Flags) -> u64 {
+    let set = meanings.iter().enumerate().filter(|&(_, &flag)| flag != Flags::FAST_MATH && flags.contains(flag));
+    set.map(|(bit, _)| 1 << bit).sum()
+}
+
+pub fn encode_signed(value: i64) -> u64 {
+    value.unsigned_abs() << 1 | u64::from(value < 0)
+}
+
+/// The code of a binary operation or a cast.
+pub fn operation_code(op: Op) -> u64 {
+    let binary = BINARY_OPS.iter().position(|&(int, float)| int == op || float == Some(op));
+    binary.or_else(|| CASTS.iter().position(|&cast| cast == op)).expect("a binary operation or a cast") as u64
 }

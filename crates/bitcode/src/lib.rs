@@ -8,5 +8,7 @@ mod codes;
 mod encoding;
 mod node_layout;
 mod read;
+mod write;
 
 pub use read::{ReadError, is_bitcode, read};
+pub use write::write;

@@ -1,8 +1,10 @@
 //! The container format: nested blocks of records, each a code and a list of numbers, packed at the bit level.
 
 mod reader;
+mod writer;
 
 pub use reader::{Cursor, Entry};
+pub use writer::Stream;
 
 const END_BLOCK: u64 = 0;
 const ENTER_BLOCK: u64 = 1;

@@ -4,7 +4,7 @@ use limpid_ir::*;
 use smallvec::SmallVec;
 
 use super::fields::{Fields, int_type};
-use super::{NESTING_LIMIT, Reader, Result, fail, lookup};
+use super::{Reader, Result, fail, lookup};
 use crate::codes::{block, constant};
 use crate::encoding::{BINARY_OPS, CASTS, decode_flags, decode_signed, flag_bits};
 

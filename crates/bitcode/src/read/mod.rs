@@ -12,7 +12,8 @@ mod types;
 use std::borrow::Cow;
 
 use limpid_ir::{
-    Attachments, Attrs, Block, Bytes, CallSite, DataLayout, Global, Md, MdKind, Module, SyncScope, Type, Value,
+    Attachments, Attrs, Block, Bytes, CallSite, DataLayout, Global, Md, MdKind, Module, NESTING_LIMIT, SyncScope, Type,
+    Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -239,7 +240,7 @@ impl<'a> Reader<'a> {
             module::VERSION if fields.next()? != codes::MODULE_VERSION => return fail("unsupported module version"),
             module::TRIPLE => cx.triple = String::from_utf8_lossy(&fields.bytes()).into_owned(),
             module::DATA_LAYOUT => {
-                cx.layout = DataLayout::parse(&String::from_utf8_lossy(&fields.bytes())).or_else(fail)?
+                cx.set_layout(DataLayout::parse(&String::from_utf8_lossy(&fields.bytes())).or_else(fail)?)
             }
             module::SOURCE_FILENAME => cx.source_filename = Some(fields.bytes()),
             module::ASSEMBLY => {
@@ -269,4 +270,3 @@ impl<'a> Reader<'a> {
         if value.is_constant() { Ok(value) } else { fail("expected a constant") }
     }
 }
-const NESTING_LIMIT: usize = 512;
