@@ -207,6 +207,29 @@ impl Editor<'_> {
         record
     }
 
+    /// Makes unavailable the variables whose values are built from globals that have been removed.
+    pub fn forget_removed_globals(&mut self) {
+        let cx = self.cx;
+        let is_removed = |value: Value| value.as_global().is_some_and(|global| matches!(cx.global(global).kind, GlobalKind::Removed));
+        let names_removed = |&value: &Value| {
+            let mut parts: SmallVec<[Value; 4]> = smallvec![value];
+            while let Some(part) = parts.pop().filter(|&part| part.is_constant()) {
+                if is_removed(part) {
+                    return true;
+                }
+                parts.extend(cx.constant_operands(part));
+            }
+            false
+        };
+        for record in self.func.records.keys() {
+            if self.record(record).values.iter().any(|value| value.is_constant() && names_removed(value)) {
+                let mut data = self.record(record).clone();
+                self.make_unavailable(&mut data);
+                self.func.records[record].0 = data;
+            }
+        }
+    }
+
     /// Rewrites every reachable record to name only constants and live values that dominate it.
     pub fn settle_records(&mut self) {
         if !self.has_records() {

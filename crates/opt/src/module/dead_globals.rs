@@ -32,7 +32,10 @@ fn remove_where(module: &mut Module, is_eligible: impl Fn(&Context, Global) -> b
         }
     }
     let dead: Vec<Global> = cx.globals().map(|entry| entry.0).filter(|global| !live[global.index()]).collect();
-    dead.into_iter().for_each(|global| module.remove_global(global));
+    dead.iter().for_each(|&global| module.remove_global(global));
+    if !dead.is_empty() {
+        crate::passes::edit_each(module, |editor| editor.forget_removed_globals());
+    }
 }
 
 /// Turns `available_externally` functions, which were only there to be inlined, into declarations.

@@ -324,6 +324,9 @@ impl Simplifier<'_, '_> {
         if !(2..=MAX_JOIN_EDGES).contains(&sources.len()) || phi.is_some_and(|phi| self.editor.op(phi) != Op::Phi) {
             return None;
         }
+        if (1..sources.len()).any(|position| sources[..position].contains(&sources[position])) {
+            return None;
+        }
         let (mut found, mut missing) = (SmallVec::<[_; 4]>::new(), None);
         for (position, &source) in sources.iter().enumerate() {
             if let Some(phi) = phi {
