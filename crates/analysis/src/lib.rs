@@ -5,6 +5,7 @@ mod assumptions;
 mod bits;
 mod effects;
 mod facts;
+mod induction;
 mod range;
 mod type_aliasing;
 
@@ -13,4 +14,5 @@ pub use assumptions::{Assumptions, Relation};
 pub use bits::{KnownBits, low_mask, sign_bit, to_signed};
 pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};
 pub use facts::{Facts, tracked_width};
+pub use induction::{CountedExit, Induction, Loop};
 pub use range::Range;

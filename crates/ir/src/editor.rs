@@ -175,6 +175,14 @@ impl<'a> Editor<'a> {
         }
     }
 
+    /// Moves `inst` to the head of `block`, ahead of the records there, which may name it.
+    pub fn sink_to_head(&mut self, inst: Inst, block: Block) {
+        self.unplace(inst);
+        self.func.link_inst(inst, block, Some(self.first_insertion_point(block)));
+        // Stepping must not seem to go back to the line that it came from.
+        self.drop_line(inst);
+    }
+
     /// Changes the immediate part of an instruction, in a way that keeps its value.
     pub fn set_op(&mut self, inst: Inst, op: Op) {
         self.func.insts[inst].op = op;

@@ -3,16 +3,22 @@
 mod build;
 mod cfg;
 mod dead_code;
+mod dead_stores;
+mod duplicate;
 mod fold;
 mod hints;
 mod inline;
+mod jump_threading;
+mod loops;
 mod module;
 mod passes;
 mod pipeline;
 mod rules;
 mod simplify;
+mod sink;
 mod sroa;
 mod ssa;
+mod tail_calls;
 
 use limpid_ir::{Context, Function};
 pub use passes::{UnknownPass, pass_names, run_passes, run_passes_with};

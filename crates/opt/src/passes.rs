@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use limpid_ir::*;
 use rayon::prelude::*;
 
-use crate::{Level, Options, cfg, dead_code, hints, module, pipeline, simplify, sroa};
+use crate::{
+    Level, Options, cfg, dead_code, dead_stores, hints, jump_threading, loops, module, pipeline, simplify, sink, sroa,
+    tail_calls,
+};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Pass {
@@ -27,6 +30,18 @@ function_passes! {
     CLEAN_CFG "clean-cfg" cfg::clean_up,
     FLATTEN_CFG "flatten-cfg" cfg::flatten,
     DCE "dce" dead_code::remove_dead_code,
+    DSE "dse" dead_stores::remove_dead_stores,
+    THREAD "jump-threading" jump_threading::thread_jumps,
+    ROTATE "loop-rotate" loops::rotate,
+    LICM "licm" loops::hoist_invariants,
+    WIDEN "indvars" loops::widen_inductions,
+    IDIOMS "loop-idiom" loops::replace_idioms,
+    UNROLL_FULLY "loop-unroll-full" loops::unroll_fully,
+    UNROLL_PARTLY "loop-unroll" loops::unroll_partly,
+    REDUCE "loop-reduce" loops::reduce_strength,
+    TAIL_RECURSION "tail-recursion" tail_calls::remove_tail_recursion,
+    TAIL_CALLS "tail-calls" tail_calls::mark_tail_calls,
+    SINK "sink" sink::sink,
     LOWER_HINTS "lower-hints" hints::lower_hints,
 }
 
@@ -64,25 +79,30 @@ impl<'o> Runner<'o> {
         Self { options, started: AtomicUsize::new(0) }
     }
 
-    /// Runs `step` as an optional pass, and returns whether it changed the function.
-    pub fn step(&self, editor: &mut Editor<'_>, name: &str, step: impl FnOnce(&mut Editor<'_>)) -> bool {
-        if self.options.pass_limit.is_some_and(|limit| self.started.fetch_add(1, Relaxed) >= limit) {
-            return false;
-        }
+    /// Runs a pass that the program needs, and returns whether it changed the function.
+    pub fn insist(&self, editor: &mut Editor<'_>, pass: Pass) -> bool {
         let before = editor.edit_count();
-        step(editor);
+        (pass.run)(editor);
         let has_changed = editor.edit_count() != before;
-        if let Some(observe) = self.options.after_each_pass.filter(|_| has_changed) {
-            let mut copy = editor.func().clone();
-            Editor::new(editor.cx, &mut copy).compact();
-            observe(editor.cx, &copy, name);
+        if has_changed {
+            self.report(editor, pass.name);
         }
         has_changed
     }
 
-    /// Runs each pass, and returns whether any changed the function.
+    /// Shows the function to the observer after the pass `name` has changed it.
+    pub fn report(&self, editor: &Editor<'_>, name: &str) {
+        if let Some(observe) = self.options.after_each_pass {
+            let mut copy = editor.func().clone();
+            Editor::new(editor.cx, &mut copy).compact();
+            observe(editor.cx, &copy, name);
+        }
+    }
+
+    /// Runs each optional pass, and returns whether any changed the function.
     pub fn run(&self, editor: &mut Editor<'_>, passes: &[Pass]) -> bool {
-        passes.iter().fold(false, |has_changed, pass| self.step(editor, pass.name, pass.run) | has_changed)
+        let is_allowed = || self.options.pass_limit.is_none_or(|limit| self.started.fetch_add(1, Relaxed) < limit);
+        passes.iter().fold(false, |has_changed, &pass| (is_allowed() && self.insist(editor, pass)) | has_changed)
     }
 }
 

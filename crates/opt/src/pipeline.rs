@@ -9,14 +9,14 @@ use rayon::prelude::*;
 use crate::cfg::lookup_table;
 use crate::module::{arguments, bottom_up, dead_globals, library, variables};
 use crate::passes::*;
-use crate::{Level, Options, hints};
+use crate::{Level, Options, loops};
 
 /// Optimizes `module` on the current thread pool, with the same result for any number of threads.
 pub fn optimize(module: &mut Module, options: &Options) {
     let runner = Runner::new(options);
     if options.level == Level::O0 {
         inline_required(module, &runner);
-        edit_each(module, hints::lower_hints);
+        edit_each(module, |editor| runner.insist(editor, LOWER_HINTS));
     } else {
         library::annotate(module);
         edit_each(module, |editor| {
@@ -31,7 +31,7 @@ pub fn optimize(module: &mut Module, options: &Options) {
         dead_globals::remove(module);
         arguments::drop_unused(module);
         edit_each(module, |editor| {
-            hints::lower_hints(editor);
+            runner.insist(editor, LOWER_HINTS);
             if is_optimizable(editor.cx, editor.global()) {
                 finish_function(editor, &runner);
             }
@@ -46,10 +46,36 @@ pub(crate) fn prepare_for_callers(editor: &mut Editor<'_>, runner: &Runner<'_>, 
     if has_inlined {
         runner.run(editor, &[SROA, SIMPLIFY, CLEAN_CFG]);
     }
+    runner.run(editor, &[TAIL_RECURSION]);
 }
 
 fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
-    runner.run(editor, &[GVN, DCE, FLATTEN_CFG, SIMPLIFY]);
+    runner.run(editor, &[GVN, CLEAN_CFG]);
+    if runner.run(editor, &[THREAD]) {
+        runner.run(editor, &[CLEAN_CFG, THREAD, SIMPLIFY]);
+    }
+    runner.run(editor, &[DCE, FLATTEN_CFG]);
+    if loops::has_loops(editor) {
+        optimize_loops(editor, runner);
+    }
+    runner.run(editor, &[GVN, DSE, DCE, FLATTEN_CFG, SINK, TAIL_CALLS]);
+}
+
+fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
+    const MAX_UNROLLED_NEST: usize = 3;
+    runner.run(editor, &[ROTATE, CLEAN_CFG, LICM, WIDEN, IDIOMS]);
+    for _ in 0..MAX_UNROLLED_NEST {
+        let block_count = editor.block_count();
+        runner.run(editor, &[UNROLL_FULLY]);
+        if editor.block_count() == block_count {
+            break;
+        }
+        runner.run(editor, &[SIMPLIFY, SROA, CLEAN_CFG]);
+    }
+    runner.run(editor, &[LICM, REDUCE]);
+    if matches!(runner.options.level, Level::O2 | Level::O3) {
+        runner.run(editor, &[UNROLL_PARTLY]);
+    }
 }
 
 /// Inlines `alwaysinline` functions, and drops those that nothing needs any more.

@@ -266,6 +266,16 @@ impl Editor<'_> {
         tail
     }
 
+    /// Moves all of the entry block, with its records, to a new block that can be branched to, and returns that.
+    pub fn split_entry(&mut self) -> Block {
+        let first = self.first_insertion_point(self.entry());
+        let body = self.split_block(first);
+        let jump = self.terminator(self.entry());
+        self.pass_records(jump, first);
+        self.set_loc(jump, None);
+        body
+    }
+
     /// Appends to `block` its only successor, which has no other predecessor.
     pub fn merge_successor(&mut self, block: Block) {
         let successor = self.successors(block)[0];

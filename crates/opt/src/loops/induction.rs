@@ -1,0 +1,171 @@
+//! Induction variables: merges equal ones, widens those that index memory, and turns products into sums.
+
+use limpid_analysis::{Induction, Loop};
+use limpid_ir::*;
+use smallvec::SmallVec;
+
+use super::{for_each_loop, new_header_phi, set_next_value};
+use crate::build::Builder;
+
+/// How far from an induction variable an extension may be.
+const MAX_EXPRESSION_DEPTH: u32 = 3;
+const MAX_NEW_VARIABLES: usize = 4;
+
+fn inductions(editor: &Editor<'_>, the_loop: Loop<'_>) -> SmallVec<[Induction; 4]> {
+    editor.phis(the_loop.header).filter_map(|phi| the_loop.induction(editor.cx, editor, phi)).take(16).collect()
+}
+
+pub(crate) fn widen_inductions(editor: &mut Editor<'_>) {
+    for_each_loop(editor, |editor, the_loop| {
+        for narrow in inductions(editor, the_loop) {
+            if editor.ty(narrow.phi) == Type::I32 && editor.flags(narrow.next).contains(Flags::NSW) {
+                widen(editor, the_loop, narrow);
+            }
+        }
+        merge_equal(editor, the_loop);
+        false
+    });
+}
+
+fn merge_equal(editor: &mut Editor<'_>, the_loop: Loop<'_>) {
+    let all = inductions(editor, the_loop);
+    for (index, later) in all.iter().enumerate() {
+        if let Some(kept) = all[..index].iter().find(|kept| (kept.start, kept.step) == (later.start, later.step)) {
+            editor.set_flags(kept.next, editor.flags(kept.next) & editor.flags(later.next));
+            editor.replace(later.phi, kept.phi.into());
+        }
+    }
+}
+
+fn is_signed_extension(editor: &Editor<'_>, inst: Inst) -> bool {
+    editor.ty(inst) == Type::I64
+        && (editor.op(inst) == Op::SExt || (editor.op(inst) == Op::ZExt && editor.flags(inst).contains(Flags::NNEG)))
+}
+
+/// Whether `inst` gives the same number when its operands are first extended by sign, and all but `varying` are invariant.
+fn commutes_with_extension(editor: &Editor<'_>, the_loop: Loop<'_>, inst: Inst, varying: Inst) -> bool {
+    let operands = editor.operands(inst);
+    let is_exact = match editor.op(inst) {
+        Op::Add | Op::Sub | Op::Mul => true,
+        Op::Shl => operands[1].is_constant(),
+        _ => false,
+    };
+    is_exact
+        && editor.flags(inst).contains(Flags::NSW)
+        && operands.iter().all(|&operand| operand == varying.into() || the_loop.is_invariant(editor, operand))
+}
+
+/// Whether `value` is extended in the loop, directly or after arithmetic that commutes with that.
+fn is_extended(editor: &Editor<'_>, the_loop: Loop<'_>, value: Inst, depth: u32) -> bool {
+    editor.users(value).take(32).filter(|&user| !the_loop.is_invariant(editor, user.into())).any(|user| {
+        is_signed_extension(editor, user)
+            || (depth > 0
+                && commutes_with_extension(editor, the_loop, user, value)
+                && is_extended(editor, the_loop, user, depth - 1))
+    })
+}
+
+fn widen(editor: &mut Editor<'_>, the_loop: Loop<'_>, narrow: Induction) {
+    if !is_extended(editor, the_loop, narrow.phi, MAX_EXPRESSION_DEPTH) {
+        return;
+    }
+    let outside =
+        |editor: &mut Editor<'_>, value| Builder::at_end(editor, the_loop.preheader).resize(value, Type::I64, true);
+    let start = outside(editor, narrow.start);
+    let phi = new_header_phi(editor, the_loop, start);
+    let mut pending = vec![(narrow.phi, Value::from(phi), MAX_EXPRESSION_DEPTH)];
+    let mut widened = Vec::new();
+    while let Some((old, wide, depth)) = pending.pop() {
+        widened.push((old, wide));
+        let mut users: Vec<Inst> = editor.users(old).collect();
+        users.dedup();
+        for user in users {
+            let is_invariant_test = matches!(editor.op(user), Op::ICmp(_))
+                && !the_loop.is_invariant(editor, user.into())
+                && editor
+                    .operands(user)
+                    .iter()
+                    .all(|&operand| operand == old.into() || the_loop.is_invariant(editor, operand));
+            let is_step = user == narrow.next
+                || (depth > 0
+                    && !the_loop.is_invariant(editor, user.into())
+                    && commutes_with_extension(editor, the_loop, user, old)
+                    && is_extended(editor, the_loop, user, depth - 1));
+            if editor.block_of(user).is_none()
+                || widened
+                    .iter()
+                    .chain(&pending.iter().map(|entry| (entry.0, entry.1)).collect::<Vec<_>>())
+                    .any(|entry| entry.0 == user)
+            {
+                continue;
+            }
+            if is_signed_extension(editor, user) {
+                editor.replace(user, wide);
+            } else if is_invariant_test || is_step {
+                let operands = [0, 1]
+                    .map(|index| editor.operand(user, index))
+                    .map(|operand| if operand == old.into() { wide } else { outside(editor, operand) });
+                if is_step {
+                    pending.push((
+                        user,
+                        editor.insert(user, editor.op(user), Type::I64, Flags::NSW, &operands).into(),
+                        depth.saturating_sub(1),
+                    ));
+                } else {
+                    let test = editor.insert(user, editor.op(user), Type::I1, Flags::empty(), &operands);
+                    editor.replace(user, test.into());
+                }
+            }
+        }
+    }
+    for (old, wide) in widened {
+        if old == narrow.next {
+            set_next_value(editor, the_loop, phi, wide);
+        }
+        let next = if old == narrow.phi { editor.first_insertion_point(the_loop.header) } else { old };
+        let truncated = editor.insert(next, Op::Trunc, Type::I32, Flags::NSW, &[wide]);
+        editor.replace(old, truncated.into());
+    }
+}
+
+/// Gives each product of an induction variable and an invariant, made in every iteration, a variable of its own.
+pub(crate) fn reduce_strength(editor: &mut Editor<'_>) {
+    for_each_loop(editor, |editor, the_loop| {
+        let (cx, tree, mut budget) = (editor.cx, editor.dom_tree(), 0..MAX_NEW_VARIABLES);
+        for base in inductions(editor, the_loop) {
+            let products: SmallVec<[Use; 4]> =
+                editor.uses(base.phi).filter(|at| editor.op(at.user) == Op::Mul).collect();
+            for Use { user, index } in products {
+                let (Some(block), factor) = (editor.block_of(user), editor.operand(user, 1 - index)) else { continue };
+                // One address computation multiplies by these.
+                let is_cheap = matches!(cx.as_signed(factor), Some(3 | 5 | 9));
+                let is_hot = the_loop.contains(block)
+                    && tree.dominates(block, the_loop.latch)
+                    && the_loop.cycles.is_innermost(the_loop.cycle);
+                if is_cheap || !is_hot || !the_loop.is_invariant(editor, factor) || budget.next().is_none() {
+                    continue;
+                }
+                let mut builder = Builder::at_end(editor, the_loop.preheader);
+                let (start, step) =
+                    (builder.binary(Op::Mul, factor, base.start), builder.with_constant(Op::Mul, factor, base.step));
+                let phi = new_header_phi(editor, the_loop, start);
+                let next = editor.insert(
+                    end_of_work(editor, the_loop.latch),
+                    Op::Add,
+                    editor.ty(phi),
+                    Flags::empty(),
+                    &[phi.into(), step],
+                );
+                set_next_value(editor, the_loop, phi, next.into());
+                editor.replace(user, phi.into());
+            }
+        }
+        false
+    });
+}
+
+/// The place in `block` just before its terminator and the comparison that feeds it.
+fn end_of_work(editor: &Editor<'_>, block: Block) -> Inst {
+    let end = editor.terminator(block);
+    editor.previous_inst(end).filter(|&test| matches!(editor.op(test), Op::ICmp(_))).unwrap_or(end)
+}
