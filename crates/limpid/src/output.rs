@@ -1,8 +1,7 @@
 //! Writes a result so that the file is either complete or as it was before.
 
-use std::fs::Permissions;
+use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -23,11 +22,7 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
 
 pub fn write_module(path: &Path, mut module: Module, as_text: bool) -> Result<()> {
     module.declare_externals();
-    let bytes = if as_text {
-        limpid_ir_text::print(&module)
-    } else {
-        anyhow::bail!("writing bitcode is not supported yet; use -S")
-    };
+    let bytes = if as_text { limpid_ir_text::print(&module) } else { limpid_bitcode::write(&module) };
     // Freeing a large module takes a noticeable part of the run.
     std::mem::forget(module);
     write(path, &bytes)
@@ -39,9 +34,7 @@ fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
         return std::fs::write(path, bytes);
     }
     let directory = path.parent().unwrap_or(Path::new(""));
-    let builder = tempfile::Builder::new().prefix(".limpid").permissions(Permissions::from_mode(0o666)).clone();
-    // Without its own message, which would name the temporary file.
-    let mut file = builder.tempfile_in(directory).map_err(|error| error.kind())?;
+    let mut file = tempfile::Builder::new().prefix(".limpid").make_in(directory, |path| File::create_new(path))?;
     file.as_file_mut().write_all(bytes)?;
     file.persist(path)?;
     Ok(())

@@ -69,7 +69,7 @@ fn drive(jobserver: Option<&jobserver::Client>) -> Result<ExitCode> {
         }
         let succeeded = has_inputs
             && match translation {
-                Some(translation) => translation.execute(jobserver)?,
+                Some(translation) => translation.execute(scratch.path(), jobserver)?,
                 None => execute_as_planned(job)?,
             };
         if !succeeded {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
@@ -42,7 +42,7 @@ impl<'a> Translation<'a> {
     }
 
     /// Returns false if clang has reported an error in the source.
-    pub fn execute(&self, jobserver: Option<&jobserver::Client>) -> Result<bool> {
+    pub fn execute(&self, scratch: &Path, jobserver: Option<&jobserver::Client>) -> Result<bool> {
         let job = self.job;
         let source = Path::new(job.arguments.last().context("clang's command has no input")?);
         let destination = Path::new(job.value("-o").unwrap_or(OsStr::new("-")));
@@ -56,7 +56,7 @@ impl<'a> Translation<'a> {
         let input = if job.value("-x").is_some_and(|language| language == "ir") {
             Some(Input::read(source)?)
         } else {
-            self.front_end(source)?
+            self.front_end(source, scratch)?
         };
         let Some(input) = input else { return Ok(false) };
         let mut module = input.load(Some(&triple))?;
@@ -80,19 +80,20 @@ impl<'a> Translation<'a> {
     }
 
     /// Runs clang for bitcode on which no pass has run.
-    fn front_end(&self, source: &Path) -> Result<Option<Input>> {
+    fn front_end(&self, source: &Path, scratch: &Path) -> Result<Option<Input>> {
         let mut arguments = self.job.arguments.clone();
         arguments[self.action] = "-emit-llvm-bc".into();
-        // Of two outputs the later one counts.
+        // Standard output is not ours: a dependency file may go there. Of two `-o` the later one counts.
+        let bitcode = scratch.join("front-end.bc");
         let mut command = Command::new(&self.job.program);
-        command
-            .args(arguments)
-            .args(["-disable-llvm-passes", "-o", "-"])
-            .stdin(Stdio::inherit())
-            .stderr(Stdio::inherit());
-        let finished = command.output().with_context(|| format!("cannot run {}", self.job.program.display()))?;
-        ensure!(finished.status.code().is_some(), "clang ended with {}", finished.status);
-        Ok(finished.status.success().then(|| Input::from_bytes(&source.to_string_lossy(), finished.stdout)))
+        command.args(arguments).args(["-disable-llvm-passes", "-o"]).arg(&bitcode);
+        let status = command.status().with_context(|| format!("cannot run {}", self.job.program.display()))?;
+        ensure!(status.code().is_some(), "clang ended with {status}");
+        if !status.success() {
+            return Ok(None);
+        }
+        let bytes = std::fs::read(&bitcode).context("cannot read clang's output")?;
+        Ok(Some(Input::from_bytes(&source.to_string_lossy(), bytes)))
     }
 
     /// The options that change the object but leave no trace in the IR.
