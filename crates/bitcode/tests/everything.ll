@@ -114,7 +114,7 @@ define void @debugged(i32 %a) !dbg !20 {
 }
 
 attributes #0 = { "data-key"="value" }
-attributes #1 = { nounwind allocsize(0) memory(argmem: read, errnomem: write) uwtable(sync) "flag" }
+attributes #1 = { nounwind vscale_range(1,4) memory(argmem: read, errnomem: write) uwtable(sync) "flag" }
 
 !llvm.module.flags = !{!1}
 !llvm.dbg.cu = !{!2}
