@@ -1,5 +1,6 @@
-//! Loop passes. Each first gives the cycles a preheader and one latch, and leaves alone those that resist.
+//! Loop passes. They leave alone a cycle that [`canonicalize`] has not made a simple loop.
 
+mod carry;
 mod idioms;
 mod induction;
 mod invariants;
@@ -7,10 +8,12 @@ mod promote;
 mod rotate;
 mod trip_count;
 mod unroll;
+mod walk;
 
 use limpid_analysis::Loop;
 use limpid_ir::*;
 
+pub(crate) use carry::carry_stored_values;
 pub(crate) use idioms::replace_idioms;
 pub(crate) use induction::{reduce_strength, widen_inductions};
 pub(crate) use invariants::hoist_invariants;
@@ -30,7 +33,8 @@ pub(crate) fn has_loops(editor: &Editor<'_>) -> bool {
         .any(|&block| editor.successors(block).iter().any(|&next| tree.rpo_number(next) <= tree.rpo_number(block)))
 }
 
-fn canonicalize(editor: &mut Editor<'_>) {
+/// Gives each natural loop a preheader and a single latch.
+pub(crate) fn canonicalize(editor: &mut Editor<'_>) {
     let cycles = editor.cycles();
     // Outer loops go first: their headers have no edges from the blocks made for inner ones.
     for cycle in cycles.cycles().filter(|&cycle| cycles.is_reducible(cycle) && cycles.depth(cycle) <= MAX_DEPTH) {
@@ -64,7 +68,6 @@ fn canonicalize(editor: &mut Editor<'_>) {
 /// Visits the simple loops, inner ones first. A visit that adds or removes blocks returns `true`, and the
 /// loops around it are then skipped.
 fn for_each_loop(editor: &mut Editor<'_>, mut visit: impl FnMut(&mut Editor<'_>, Loop<'_>) -> bool) -> bool {
-    canonicalize(editor);
     let cycles = editor.cycles();
     let mut is_stale = vec![false; cycles.len()];
     for cycle in cycles.cycles().rev().filter(|&cycle| cycles.depth(cycle) <= MAX_DEPTH) {

@@ -31,9 +31,10 @@ pub fn optimize(module: &mut Module, options: &Options) {
         dead_globals::remove(module);
         arguments::drop_unused(module);
         edit_each(module, |editor| {
-            runner.insist(editor, LOWER_HINTS);
             if is_optimizable(editor.cx, editor.global()) {
                 finish_function(editor, &runner);
+            } else {
+                runner.insist(editor, LOWER_HINTS);
             }
         });
         dead_globals::remove(module);
@@ -41,38 +42,50 @@ pub fn optimize(module: &mut Module, options: &Options) {
     module.declare_externals();
 }
 
-/// Tidies a function whose callees are in it, so that its size and its effects can be judged.
-pub(crate) fn prepare_for_callers(editor: &mut Editor<'_>, runner: &Runner<'_>, has_inlined: bool) {
-    if has_inlined {
-        runner.run(editor, &[SROA, SIMPLIFY, CLEAN_CFG]);
-    }
-    runner.run(editor, &[TAIL_RECURSION]);
+/// Tidies a function that callees have been inlined into. Folding waits for the last phase, unless
+/// `is_urgent`: its size or its indirect calls are about to be judged.
+pub(crate) fn tidy_after_inlining(editor: &mut Editor<'_>, runner: &Runner<'_>, is_urgent: bool) {
+    runner.run(editor, if is_urgent { &[SROA, SIMPLIFY, CLEAN_CFG] } else { &[SROA] });
 }
 
 fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
-    runner.run(editor, &[GVN, CLEAN_CFG]);
+    runner.run(editor, &[GVN]);
+    let after_numbering = editor.edit_count();
+    runner.run(editor, &[SROA, CLEAN_CFG]);
+    runner.insist(editor, LOWER_HINTS);
     if runner.run(editor, &[THREAD]) {
-        runner.run(editor, &[CLEAN_CFG, THREAD, SIMPLIFY]);
+        runner.run(editor, &[CLEAN_CFG, THREAD]);
     }
-    runner.run(editor, &[DCE, FLATTEN_CFG]);
+    runner.run(editor, &[DCE, FLATTEN_CFG, TAIL_RECURSION]);
     if loops::has_loops(editor) {
         optimize_loops(editor, runner);
     }
-    runner.run(editor, &[GVN, DSE, DCE, FLATTEN_CFG, SINK, TAIL_CALLS]);
+    let has_changed = editor.edit_count() != after_numbering && runner.run(editor, &[GVN]);
+    if runner.run(editor, &[DSE]) || has_changed {
+        runner.run(editor, &[DCE, FLATTEN_CFG]);
+    }
+    runner.run(editor, &[SINK, TAIL_CALLS]);
 }
 
 fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     const MAX_UNROLLED_NEST: usize = 3;
-    runner.run(editor, &[ROTATE, CLEAN_CFG, LICM, WIDEN, IDIOMS]);
+    runner.run(editor, &[CANONICAL_LOOPS]);
+    if runner.run(editor, &[ROTATE]) {
+        runner.run(editor, &[CLEAN_CFG, CANONICAL_LOOPS]);
+    }
+    runner.run(editor, &[LICM]);
+    let mut has_changed = runner.run(editor, &[WIDEN]);
+    has_changed |= runner.run(editor, &[IDIOMS]);
     for _ in 0..MAX_UNROLLED_NEST {
-        let block_count = editor.block_count();
-        runner.run(editor, &[UNROLL_FULLY]);
-        if editor.block_count() == block_count {
+        if !runner.run(editor, &[UNROLL_FULLY]) {
             break;
         }
-        runner.run(editor, &[SIMPLIFY, SROA, CLEAN_CFG]);
+        has_changed |= runner.run(editor, &[SIMPLIFY, SROA, CLEAN_CFG, CANONICAL_LOOPS]);
     }
-    runner.run(editor, &[LICM, REDUCE]);
+    if has_changed {
+        runner.run(editor, &[LICM]);
+    }
+    runner.run(editor, &[CARRY, REDUCE]);
     if matches!(runner.options.level, Level::O2 | Level::O3) {
         runner.run(editor, &[UNROLL_PARTLY]);
     }

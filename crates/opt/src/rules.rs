@@ -7,6 +7,7 @@ mod parse;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use evaluate::Binding;
@@ -37,7 +38,7 @@ enum Operator {
 
 #[derive(Clone, PartialEq, Debug)]
 enum Term {
-    Variable { index: usize, is_constant: bool },
+    Variable { index: usize, is_constant: bool, is_boolean: bool },
     Literal(i64),
     Node(Box<Node>),
 }
@@ -45,6 +46,7 @@ enum Term {
 #[derive(Clone, PartialEq, Debug)]
 struct Node {
     operator: Operator,
+    shape: u32,
     flags: Flags,
     one_use: bool,
     /// The variable whose type the result has.
@@ -60,9 +62,26 @@ struct Rule {
     conditions: Vec<Term>,
 }
 
-/// The shape of a value that is an integer constant, and of one that no pattern names.
-const CONSTANT: u32 = 0;
-const OPAQUE: u32 = 1;
+/// The shapes of values that are no operation of a pattern: those that are opaque, and the integer constants.
+const OPAQUE: u32 = 0;
+const OTHER_CONSTANT: u32 = 60;
+const ZERO: u32 = 61;
+const ONE: u32 = 62;
+const ALL_ONES: u32 = 63;
+const CONSTANTS: u64 = 0b1111 << OTHER_CONSTANT;
+
+#[inline]
+fn shape_of_value(editor: &Editor<'_>, value: Value) -> u32 {
+    match value.as_inst() {
+        Some(inst) => shape_of(editor.op(inst)),
+        None => match editor.cx.as_signed(value) {
+            Some(0) => ZERO,
+            Some(1) => ONE,
+            Some(-1) => ALL_ONES,
+            _ => OTHER_CONSTANT,
+        },
+    }
+}
 
 /// A number below 64 for each operation that patterns can name.
 #[inline]
@@ -95,17 +114,27 @@ fn intrinsic_shape(which: Intrinsic) -> u32 {
     if (Intrinsic::Abs..=Intrinsic::FShr).contains(&which) { 29 + which as u32 - Intrinsic::Abs as u32 } else { OPAQUE }
 }
 
+impl Operator {
+    fn shape(self) -> u32 {
+        match self {
+            Operator::Op(op) => shape_of(op),
+            Operator::Intrinsic(which) => intrinsic_shape(which),
+            _ => OTHER_CONSTANT,
+        }
+    }
+}
+
 impl Term {
     /// A bit for each shape that the term can match.
     fn shapes(&self) -> u64 {
         match self {
             Term::Variable { is_constant: false, .. } => u64::MAX,
-            Term::Variable { .. } | Term::Literal(_) => 1 << CONSTANT,
-            Term::Node(node) => match node.operator {
-                Operator::Op(op) => 1 << shape_of(op),
-                Operator::Intrinsic(which) => 1 << intrinsic_shape(which),
-                _ => 1 << CONSTANT,
-            },
+            Term::Literal(0) => 1 << ZERO,
+            // In one bit, one is all ones.
+            Term::Literal(1) => 1 << ONE | 1 << ALL_ONES,
+            Term::Literal(-1) => 1 << ALL_ONES,
+            Term::Variable { .. } | Term::Literal(_) => CONSTANTS,
+            Term::Node(node) => 1 << node.shape,
         }
     }
 }
@@ -157,14 +186,15 @@ pub(crate) fn find(editor: &Editor<'_>, facts: Facts<'_>, inst: Inst) -> Option<
     let width = width_of(editor.ty(inst)).filter(|_| !group.rules.is_empty())?;
     let mut candidates = u128::MAX;
     for (by_shape, &operand) in group.allowed.iter().zip(arguments(editor, inst)) {
-        candidates &= by_shape[operand.as_inst().map_or(CONSTANT, |inst| shape_of(editor.op(inst))) as usize];
+        candidates &= by_shape[shape_of_value(editor, operand) as usize];
     }
+    let last_bits = Cell::new(None);
     while candidates != 0 {
         let rule = &group.rules[candidates.trailing_zeros() as usize];
         candidates &= candidates - 1;
         let mut values = [None; MAX_VARIABLES];
         if matches(editor, &rule.pattern, inst.into(), &mut values)
-            && let Some(found) = confirm(editor, facts, rule, values, width)
+            && let Some(found) = confirm(editor, facts, &last_bits, rule, values, width)
         {
             return Some(found);
         }
@@ -174,15 +204,17 @@ pub(crate) fn find(editor: &Editor<'_>, facts: Facts<'_>, inst: Inst) -> Option<
 
 fn matches(editor: &Editor<'_>, term: &Term, value: Value, values: &mut [Option<Value>; MAX_VARIABLES]) -> bool {
     match term {
-        &Term::Variable { index, is_constant } => {
-            *values[index].get_or_insert(value) == value && (!is_constant || editor.cx.as_unsigned(value).is_some())
+        &Term::Variable { index, is_constant, is_boolean } => {
+            *values[index].get_or_insert(value) == value
+                && (!is_constant || editor.cx.as_unsigned(value).is_some())
+                && (!is_boolean || editor.value_type(value) == Type::I1)
         }
         &Term::Literal(literal) => {
             editor.cx.as_signed(value) == Some(literal) || (literal == 1 && value == Value::TRUE)
         }
         Term::Node(node) => {
             let Some(inst) = value.as_inst() else { return false };
-            term.shapes() == 1 << shape_of(editor.op(inst))
+            node.shape == shape_of(editor.op(inst))
                 && editor.flags(inst).contains(node.flags)
                 && node
                     .operands
@@ -197,6 +229,7 @@ fn matches(editor: &Editor<'_>, term: &Term, value: Value, values: &mut [Option<
 fn confirm(
     editor: &Editor<'_>,
     facts: Facts<'_>,
+    last_bits: &Cell<Option<(Value, u64)>>,
     rule: &'static Rule,
     values: [Option<Value>; MAX_VARIABLES],
     width: u32,
@@ -208,7 +241,12 @@ fn confirm(
     let ask = |operator, index: usize| {
         let value = values[index]?;
         Some(match operator {
-            Operator::Bits => facts.bits(value)?.max().into(),
+            Operator::Bits => {
+                let known =
+                    last_bits.get().filter(|last| last.0 == value).or_else(|| Some((value, facts.bits(value)?.max())));
+                last_bits.set(known);
+                known?.1.into()
+            }
             Operator::NonNegative => facts.is_non_negative(value).into(),
             _ => facts.is_well_defined(value).into(),
         })

@@ -19,7 +19,7 @@ use std::rc::Rc;
 
 pub(crate) use condition::{merge_comparisons, tested_range};
 use limpid_analysis::{
-    AliasAnalysis, Assumptions, Effects, Facts, Range, is_plain_access, strip_offsets, tracked_width,
+    AliasAnalysis, Assumptions, Effects, Facts, Range, is_plain_access, is_speculatable, strip_offsets, tracked_width,
 };
 use limpid_graph::DomTree;
 use limpid_ir::*;
@@ -301,10 +301,13 @@ impl<'e, 'a> Simplifier<'e, 'a> {
             Entry::Occupied(mut entry) => {
                 let earlier = *entry.get();
                 let dominates = self.editor.block_of(earlier).is_some_and(|home| self.tree.dominates(home, block));
-                if dominates
-                    && earlier != inst
-                    && self.editor.operands(earlier).len() == count + usize::from(names_callee)
-                {
+                let is_same_shape = self.editor.operands(earlier).len() == count + usize::from(names_callee);
+                if dominates && earlier != inst && is_same_shape {
+                    return Some(earlier);
+                }
+                let sibling = self.editor.block_of(earlier).filter(|&home| home != block && is_same_shape);
+                if let Some(branch) = sibling.and_then(|home| shared_branch(self.editor, [home, block], inst)) {
+                    self.editor.move_before(earlier, branch, Motion::Speculate);
                     return Some(earlier);
                 }
                 entry.insert(inst);
@@ -367,6 +370,14 @@ impl<'e, 'a> Simplifier<'e, 'a> {
         self.removed_edges |= cfg::fold_terminator(self.editor, block);
         erase_if_dead(self.editor, &mut self.maybe_dead);
     }
+}
+
+/// The branch whose two ways start with `arms`, if `inst`, which both compute, can be computed before it.
+fn shared_branch(editor: &Editor<'_>, arms: [Block; 2], inst: Inst) -> Option<Inst> {
+    let [&[source], &[other]] = arms.map(|arm| editor.predecessors(arm)) else { return None };
+    let is_shared = source == other && editor.op(editor.terminator(source)) == Op::CondBr;
+    (is_shared && !matches!(editor.op(inst), Op::ICmp(_)) && is_speculatable(editor.cx, editor, inst))
+        .then(|| editor.terminator(source))
 }
 
 /// What a visit found.

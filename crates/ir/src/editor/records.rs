@@ -210,7 +210,9 @@ impl Editor<'_> {
     /// Makes unavailable the variables whose values are built from globals that have been removed.
     pub fn forget_removed_globals(&mut self) {
         let cx = self.cx;
-        let is_removed = |value: Value| value.as_global().is_some_and(|global| matches!(cx.global(global).kind, GlobalKind::Removed));
+        let is_removed = |value: Value| {
+            value.as_global().is_some_and(|global| matches!(cx.global(global).kind, GlobalKind::Removed))
+        };
         let names_removed = |&value: &Value| {
             let mut parts: SmallVec<[Value; 4]> = smallvec![value];
             while let Some(part) = parts.pop().filter(|&part| part.is_constant()) {

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::{for_each_loop, new_header_phi, set_next_value};
 use crate::build::Builder;
+use crate::dead_code::erase_if_dead;
 
 /// How far from an induction variable an extension may be.
 const MAX_EXPRESSION_DEPTH: u32 = 3;
@@ -78,6 +79,7 @@ fn widen(editor: &mut Editor<'_>, the_loop: Loop<'_>, narrow: Induction) {
     while let Some((old, wide, depth)) = pending.pop() {
         widened.push((old, wide));
         let mut users: Vec<Inst> = editor.users(old).collect();
+        users.sort_unstable();
         users.dedup();
         for user in users {
             let is_invariant_test = matches!(editor.op(user), Op::ICmp(_))
@@ -91,14 +93,6 @@ fn widen(editor: &mut Editor<'_>, the_loop: Loop<'_>, narrow: Induction) {
                     && !the_loop.is_invariant(editor, user.into())
                     && commutes_with_extension(editor, the_loop, user, old)
                     && is_extended(editor, the_loop, user, depth - 1));
-            if editor.block_of(user).is_none()
-                || widened
-                    .iter()
-                    .chain(&pending.iter().map(|entry| (entry.0, entry.1)).collect::<Vec<_>>())
-                    .any(|entry| entry.0 == user)
-            {
-                continue;
-            }
             if is_signed_extension(editor, user) {
                 editor.replace(user, wide);
             } else if is_invariant_test || is_step {
@@ -118,6 +112,7 @@ fn widen(editor: &mut Editor<'_>, the_loop: Loop<'_>, narrow: Induction) {
             }
         }
     }
+    let mut truncations = Vec::new();
     for (old, wide) in widened {
         if old == narrow.next {
             set_next_value(editor, the_loop, phi, wide);
@@ -125,7 +120,9 @@ fn widen(editor: &mut Editor<'_>, the_loop: Loop<'_>, narrow: Induction) {
         let next = if old == narrow.phi { editor.first_insertion_point(the_loop.header) } else { old };
         let truncated = editor.insert(next, Op::Trunc, Type::I32, Flags::NSW, &[wide]);
         editor.replace(old, truncated.into());
+        truncations.push(truncated);
     }
+    erase_if_dead(editor, &mut truncations);
 }
 
 /// Gives each product of an induction variable and an invariant, made in every iteration, a variable of its own.

@@ -25,7 +25,7 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    fn of(editor: &Editor<'_>, the_loop: Loop<'_>, tree: &DomTree) -> Survey {
+    pub fn of(editor: &Editor<'_>, the_loop: Loop<'_>, tree: &DomTree) -> Survey {
         let all = the_loop.insts(editor).map(|inst| (inst, Effects::of(editor.cx, editor, inst)));
         let accesses: Vec<(Inst, Effects)> = all.filter(|access| !access.1.is_empty()).collect();
         let writes = accesses
@@ -171,7 +171,13 @@ impl Hoister<'_, '_> {
                 return None;
             }
             Op::Gep(_) if outer_fixed == self.editor.operand(inst, 0) => {
-                let (varying, fixed) = self.mixed_operands(inner, Op::Add).filter(|parts| !parts.1.is_constant())?;
+                let indexes_fixed_array = |user| {
+                    matches!(self.editor.op(user), Op::Gep(_)) && self.is_invariant(self.editor.operand(user, 0))
+                };
+                let sum = inner.as_inst().filter(|&sum| {
+                    self.editor.op(sum) == Op::Add && self.editor.users(sum).take(8).all(indexes_fixed_array)
+                })?;
+                let (varying, fixed) = self.split_operands(sum).filter(|parts| !parts.1.is_constant())?;
                 (op, [outside(self.editor, op, [outer_fixed, fixed]), varying])
             }
             Op::Gep(_) => {

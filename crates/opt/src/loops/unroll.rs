@@ -78,15 +78,17 @@ pub(crate) fn unroll_partly(editor: &mut Editor<'_>) {
     }
 }
 
-/// Puts a loop that does several iterations at a time before a loop of one block, which then does the last few.
+/// Puts a loop that does several iterations at a time before a small loop, which then does the last few.
 fn add_unrolled_loop(editor: &mut Editor<'_>, the_loop: Loop<'_>) -> Option<()> {
-    let (cx, Loop { header, preheader, latch, .. }) = (editor.cx, the_loop);
-    let cost = copy_cost(editor, &[header], MAX_PARTIAL_COST)
-        .filter(|_| header == latch && !is_forbidden(editor, the_loop))?;
+    let (cx, Loop { header, preheader, latch, cycles, cycle }) = (editor.cx, the_loop);
+    let cost = copy_cost(editor, the_loop.blocks(), MAX_PARTIAL_COST)
+        .filter(|_| cycles.is_innermost(cycle) && !is_forbidden(editor, the_loop))?;
     let factor = [4, 2].into_iter().find(|factor| (cost - 3) * factor + 3 <= MAX_PARTIAL_COST)?;
-    let calls =
-        |inst| matches!(editor.op(inst), Op::Call(which, _) if !(Intrinsic::Abs..=Intrinsic::MaxNum).contains(&which));
-    if editor.insts(header).any(calls) || the_loop.hint(cx, editor, "llvm.loop.unroll.runtime.disable").is_some() {
+    let calls = |inst| {
+        editor.op(inst).call_site().is_some()
+            && !matches!(editor.op(inst), Op::Call(which, _) if (Intrinsic::Abs..=Intrinsic::MaxNum).contains(&which))
+    };
+    if the_loop.insts(editor).any(calls) || the_loop.hint(cx, editor, "llvm.loop.unroll.runtime.disable").is_some() {
         return None;
     }
     let exit = trip_count::countable_exit(editor, the_loop)?;
@@ -97,26 +99,22 @@ fn add_unrolled_loop(editor: &mut Editor<'_>, the_loop: Loop<'_>) -> Option<()> 
     let last = trip_count::value_after(&mut builder, &exit.counter, taken);
     let is_long = builder.compare(IntPredicate::Ne, taken, cx.zero(Type::I64));
 
-    let (starts, body) = (editor.edge_values(Edge { from: preheader, index: 0 }), editor.new_block(preheader));
-    editor.set_terminator(preheader, Op::CondBr, &[is_long], &[body, header]);
-    let branch = editor.set_terminator(body, Op::CondBr, &[Value::TRUE], &[body, header]);
-    editor.set_loc(branch, editor.loc(editor.terminator(header)));
+    let (starts, top) = (editor.edge_values(Edge { from: preheader, index: 0 }), editor.new_block(preheader));
+    editor.set_terminator(preheader, Op::CondBr, &[is_long], &[top, header]);
     let originals: Vec<Inst> = editor.phis(header).collect();
-    let mut values: Vec<Value> = starts
-        .iter()
-        .rev()
-        .map(|&start| editor.insert_phi(body, editor.value_type(start), &[start, start]).into())
-        .collect();
+    let mut values: Vec<Value> =
+        starts.iter().rev().map(|&start| editor.insert_phi(top, editor.value_type(start), &[start]).into()).collect();
     values.reverse();
-    let mut counter = last;
+    let (mut counter, mut bottom) = (last, top);
     for _ in 0..factor {
         let mut copy = Duplicate { values: originals.iter().copied().zip(values).collect(), ..Duplicate::default() };
-        copy.copy_body(editor, header, body);
+        copy.copy_region(editor, the_loop.blocks(), bottom);
+        editor.set_jump(bottom, copy.blocks[&header]);
         values = editor.edge_values(back).into_iter().map(|value| copy.map(value)).collect();
-        counter = copy.map(exit.counter.next.into());
+        (counter, bottom) = (copy.map(exit.counter.next.into()), copy.blocks[&latch]);
     }
-    let goes_on = Builder::before(editor, branch).compare(IntPredicate::Ne, counter, last);
-    editor.set_operand(branch, 0, goes_on);
-    (0..2).for_each(|index| editor.set_edge_values(Edge { from: body, index }, &values));
+    let goes_on = Builder::at_end(editor, bottom).compare(IntPredicate::Ne, counter, last);
+    editor.set_terminator(bottom, Op::CondBr, &[goes_on], &[top, header]);
+    (0..2).for_each(|index| editor.set_edge_values(Edge { from: bottom, index }, &values));
     Some(())
 }

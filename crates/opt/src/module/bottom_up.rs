@@ -3,17 +3,21 @@
 //! The call graph, less the edges that close its cycles, is cut into waves. The functions of a wave run in
 //! parallel and read only those of earlier waves, so no result depends on scheduling.
 
+use limpid_analysis::underlying_pointer;
 use limpid_ir::*;
 use rayon::prelude::*;
 
 use super::attributes;
 use super::references::{self, References};
+use crate::fold::constant_initializer;
 use crate::inline::{Callees, Summary, inline_calls};
 use crate::passes::{Runner, edit, is_optimizable};
 use crate::{Level, pipeline};
 
 /// How often the calls that inlining made direct are looked at.
 const MAX_ROUNDS: usize = 4;
+/// A function with more instructions, erased ones included, is too large to inline at several calls.
+const MAX_JUDGED_SIZE: usize = 400;
 
 pub(crate) fn inline_and_infer(module: &mut Module, runner: &Runner<'_>) {
     run(module, runner, runner.options.level);
@@ -118,7 +122,8 @@ fn run(module: &mut Module, runner: &Runner<'_>, level: Level) {
             },
         );
         let finish = |func: &mut Function| {
-            let (attrs, personality) = edit(cx, func, |editor| process(editor, &callees, runner));
+            let (attrs, personality) =
+                edit(cx, func, |editor| process(editor, &callees, runner, is_single[editor.global().index()]));
             let is_wanted = level != Level::O0 || is_always_inlined(cx, func.global());
             Finished {
                 attrs,
@@ -138,8 +143,22 @@ fn run(module: &mut Module, runner: &Runner<'_>, level: Level) {
     }
 }
 
+/// Whether folding could find the callee of a call through a pointer.
+fn may_become_direct(editor: &Editor<'_>, call: Inst) -> bool {
+    let load = editor.operand(call, 0).as_inst().filter(|&callee| matches!(editor.op(callee), Op::Load(_)));
+    let Some(load) = load else { return editor.operand(call, 0).as_inst().is_some() };
+    let root = underlying_pointer(editor.cx, editor, editor.operand(load, 0));
+    constant_initializer(editor.cx, root).is_some()
+        || root.as_inst().is_some_and(|root| matches!(editor.op(root), Op::Alloca(..)))
+}
+
 /// Returns the function's new attributes, and the personality that inlined code needs.
-fn process(editor: &mut Editor<'_>, callees: &Callees<'_>, runner: &Runner<'_>) -> (Option<Attrs>, Option<Value>) {
+fn process(
+    editor: &mut Editor<'_>,
+    callees: &Callees<'_>,
+    runner: &Runner<'_>,
+    is_single: bool,
+) -> (Option<Attrs>, Option<Value>) {
     let (cx, global) = (editor.cx, editor.global());
     let optimizes = callees.level != Level::O0 && is_optimizable(cx, global);
     let mut personality = None;
@@ -162,7 +181,12 @@ fn process(editor: &mut Editor<'_>, callees: &Callees<'_>, runner: &Runner<'_>) 
         indirect.retain(|&call| {
             editor.operand(call, 0).as_global().is_none_or(|callee| callees.is_passed_around[callee.index()])
         });
-        pipeline::prepare_for_callers(editor, runner, !inlined.is_empty());
+        if !inlined.is_empty() {
+            runner.report(editor, "inline");
+            let may_be_copied = !is_single && (editor.inst_count() <= MAX_JUDGED_SIZE || is_always_inlined(cx, global));
+            let is_urgent = may_be_copied || indirect.iter().any(|&call| may_become_direct(editor, call));
+            pipeline::tidy_after_inlining(editor, runner, is_urgent);
+        }
         indirect.retain(|&call| editor.block_of(call).is_some() && editor.operand(call, 0).as_global().is_some());
         if indirect.is_empty() {
             break;

@@ -63,7 +63,7 @@ fn commuted(pattern: &Term) -> Vec<Term> {
         Operator::Op(op) => op.is_commutative(),
         _ => false,
     };
-    if is_commutative && node.operands[1].shapes() != 1 << super::CONSTANT && node.operands[0] != node.operands[1] {
+    if is_commutative && node.operands[1].shapes() & !super::CONSTANTS != 0 && node.operands[0] != node.operands[1] {
         let count = forms.len();
         forms.extend_from_within(..);
         forms[count..].iter_mut().for_each(|form| form.operands.swap(0, 1));
@@ -102,10 +102,16 @@ impl<'a> Parser<'a> {
             return Term::Literal(literal);
         }
         if word.len() == 1 {
-            return Term::Variable { index: self.variable(word), is_constant: word.as_bytes()[0].is_ascii_uppercase() };
+            return Term::Variable {
+                index: self.variable(word),
+                is_constant: word.as_bytes()[0].is_ascii_uppercase(),
+                is_boolean: matches!(word, "c" | "d"),
+            };
         }
+        let operator = operator(word);
         let mut node = Node {
-            operator: operator(word),
+            operator,
+            shape: operator.shape(),
             flags: Flags::empty(),
             one_use: false,
             typed_as: None,

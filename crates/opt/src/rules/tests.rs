@@ -16,8 +16,9 @@ struct Typing {
 /// Every way to extend `typing` so that the pattern `term` has `width` bits.
 fn typings(term: &Term, width: u32, limit: u32, mut typing: Typing) -> Vec<Typing> {
     let node = match *term {
-        Term::Variable { index, is_constant } => {
-            let fits = typing.variables[index].get_or_insert((width, is_constant)).0 == width;
+        Term::Variable { index, is_constant, is_boolean } => {
+            let fits =
+                typing.variables[index].get_or_insert((width, is_constant)).0 == width && (!is_boolean || width == 1);
             return fits.then_some(typing).into_iter().collect();
         }
         Term::Literal(literal) => {
