@@ -3,7 +3,7 @@
 use limpid_elf::abi::RelocationType;
 use limpid_elf::{Assembled, Listing};
 use limpid_ir::{Align, AttrKind, EntityRef, Global, Value};
-use limpid_mir::{Block, Function, Opcode, Operand, Symbol};
+use limpid_mir::{Block, Function, Inst, Opcode, Operand, Symbol};
 
 use crate::{Backend, Labels, Target, Unit};
 
@@ -43,7 +43,7 @@ pub(crate) struct Code {
 
 #[derive(Clone, Copy)]
 enum Stretch {
-    Branch { condition: Option<u8>, target: Block },
+    Branch { inst: Inst, target: Block },
     Padding(Align),
 }
 
@@ -85,8 +85,8 @@ impl Draft {
 
     fn relax(&mut self, backend: &dyn Backend) {
         for gap in &mut self.gaps {
-            if let Stretch::Branch { condition, .. } = gap.stretch {
-                gap.size = backend.branch_size(condition, 0).into();
+            if let Stretch::Branch { inst, .. } = gap.stretch {
+                gap.size = backend.branch_size(&inst, 0).into();
             }
         }
         self.shifts = vec![0; self.gaps.len() + 1];
@@ -100,10 +100,10 @@ impl Draft {
             }
             let mut grown = false;
             for index in 0..self.gaps.len() {
-                if let Stretch::Branch { condition, target } = self.gaps[index].stretch {
+                if let Stretch::Branch { inst, target } = self.gaps[index].stretch {
                     let distance =
                         if round < RELAXATION_ROUNDS { self.distance(index, target) } else { i32::MAX.into() };
-                    let needed = backend.branch_size(condition, distance).into();
+                    let needed = backend.branch_size(&inst, distance).into();
                     grown |= needed > self.gaps[index].size;
                     self.gaps[index].size = self.gaps[index].size.max(needed);
                 }
@@ -115,15 +115,15 @@ impl Draft {
     }
 
     /// The final bytes, with fixups moved to match.
-    fn fill(&mut self, target: &dyn Target, backend: &dyn Backend) -> Vec<u8> {
+    fn fill(&mut self, func: &Function, target: &dyn Target, backend: &dyn Backend) -> Vec<u8> {
         let mut bytes = Vec::with_capacity(self.offset(self.here()) as usize);
         let mut copied = 0;
         for (index, gap) in self.gaps.iter().enumerate() {
             bytes.extend_from_slice(&self.sink.bytes[copied..gap.at as usize]);
             copied = gap.at as usize;
             match gap.stretch {
-                Stretch::Branch { condition, target } => {
-                    backend.encode_branch(condition, gap.size as u8, self.distance(index, target), &mut bytes)
+                Stretch::Branch { inst, target } => {
+                    backend.encode_branch(func, &inst, gap.size as u8, self.distance(index, target), &mut bytes)
                 }
                 Stretch::Padding(_) => target.pad(gap.size as usize, &mut bytes),
             }
@@ -170,12 +170,9 @@ pub(crate) fn emit(
         for inst in &data.insts {
             places.push(draft.here());
             match (inst.opcode, func.operands(inst), assembled) {
-                (Opcode::NOP | Opcode::UNWIND, ..) => {}
-                (Opcode::JUMP | Opcode::BRANCH, &[Operand::Block(target)], _) => {
-                    draft.add_gap(Stretch::Branch {
-                        condition: (inst.opcode == Opcode::BRANCH).then_some(inst.variant),
-                        target,
-                    });
+                (Opcode::NOP | Opcode::BARRIER | Opcode::UNWIND, ..) => {}
+                (Opcode::JUMP | Opcode::BRANCH, &[Operand::Block(target), ..], _) => {
+                    draft.add_gap(Stretch::Branch { inst: *inst, target });
                 }
                 (Opcode::INLINE_ASM, operands, Some((assembled, first))) => {
                     let snippet = assembled.snippet(first + snippets.len());
@@ -196,7 +193,7 @@ pub(crate) fn emit(
     places.push(draft.here());
     draft.relax(backend);
 
-    let mut code = Code { bytes: draft.fill(target, backend), align, ..Code::default() };
+    let mut code = Code { bytes: draft.fill(func, target, backend), align, ..Code::default() };
     let block_offset = |block: Block| draft.offset(draft.blocks[block.index()]);
     code.inst_offsets = places.iter().map(|&place| draft.offset(place)).collect();
     code.jump_tables =
@@ -230,14 +227,9 @@ fn list(backend: &dyn Backend, func: &Function, labels: &Labels<'_>, draft: &Dra
     let listings = insts.zip(places.windows(2)).filter_map(|(inst, pair)| {
         let (mut text, mut size) = (Vec::new(), pair[1].0 - pair[0].0);
         match (inst.opcode, func.operands(inst)) {
-            (Opcode::JUMP | Opcode::BRANCH, &[Operand::Block(target)]) => {
+            (Opcode::JUMP | Opcode::BRANCH, &[Operand::Block(target), ..]) => {
                 size = draft.gaps[pair[0].1 as usize].size;
-                backend.print_branch(
-                    (inst.opcode == Opcode::BRANCH).then_some(inst.variant),
-                    size as u8,
-                    &labels.block(target),
-                    &mut text,
-                );
+                backend.print_branch(func, inst, size as u8, &labels.block(target), &mut text);
             }
             _ if size == 0 || inst.opcode == Opcode::INLINE_ASM => return None,
             _ => backend.print(func, inst, labels, &mut text),

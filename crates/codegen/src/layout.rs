@@ -146,7 +146,8 @@ fn fall_through(func: &mut Function, block: Block, next: Block) {
             if (branch.opcode, jump.opcode) == (Opcode::BRANCH, Opcode::JUMP)
                 && pool[branch.operands.start as usize] == Operand::Block(next) =>
         {
-            (branch.variant, branch.operands) = (branch.variant ^ 1, jump.operands);
+            (branch.variant, pool[branch.operands.start as usize]) =
+                (branch.variant ^ 1, pool[jump.operands.start as usize]);
             jump.erase();
         }
         _ => {}

@@ -4,13 +4,12 @@
 //! so the object is the same for any number of threads.
 
 mod emit;
+pub mod frame;
 mod frequency;
-pub mod inline_asm;
 mod layout;
 mod object;
 mod pipeline;
 pub mod select;
-pub mod shrink_wrap;
 mod tail_duplicate;
 mod target;
 mod unit;

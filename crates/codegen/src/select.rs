@@ -5,19 +5,26 @@
 //! simply does not ask.
 
 mod address;
+mod asm_syntax;
 mod branches;
+mod calls;
+pub mod inline_asm;
+pub mod place;
 mod probability;
+mod queries;
 mod slots;
 mod switch;
-
-use std::ops::DerefMut;
+mod target;
 
 pub use address::{Address, Base};
 pub use branches::{Condition, Successor};
+pub use calls::{Convention, Exit, Location, Passed, copy_unrolled, own_convention};
 use limpid_graph::CycleInfo;
-use limpid_ir::{self as ir, AttrKind, Context, EntityRef, Flags, IntPredicate, Intrinsic, Op, Type, Value};
+use limpid_ir::{self as ir, AttrKind, Context, EntityRef, Flags, Intrinsic, Op, Type, Value};
 use limpid_mir::{self as mir, Block, Class, InstFlags, Lowered, Opcode, Operand, Reg, VirtualReg};
+use place::Place;
 use rustc_hash::FxHashMap;
+pub use target::{Roles, Select};
 
 use crate::Unit;
 
@@ -54,6 +61,12 @@ pub struct Selector<'a> {
     pending: Vec<mir::Inst>,
     hoisted_constants: FxHashMap<(Block, Value), Reg>,
     hoisted_code: FxHashMap<Block, Vec<mir::Inst>>,
+    /// Holds the stack protector's value, in a function that has one.
+    guard: Option<mir::Slot>,
+    /// Where the caller wants a result that does not fit in registers.
+    result_pointer: Option<Reg>,
+    /// Where a variadic function stores its argument registers.
+    register_area: Option<mir::Slot>,
     error: Option<(ir::Inst, String)>,
 }
 
@@ -106,10 +119,14 @@ impl<'a> Selector<'a> {
             pending: Vec::new(),
             hoisted_constants: FxHashMap::default(),
             hoisted_code: FxHashMap::default(),
+            guard: None,
+            result_pointer: None,
+            register_area: None,
             error: None,
         };
         selector.survey();
         selector.place_allocas();
+        selector.guard = selector.stack_guard();
         selector
     }
 
@@ -161,69 +178,8 @@ impl<'a> Selector<'a> {
         }
     }
 
-    /// Whether a call, or the function that it names, has a function attribute.
-    pub fn call_has(&self, call: ir::Inst, kind: AttrKind) -> bool {
-        self.ir.op(call).call_site().is_some_and(|site| self.cx.attrs(self.cx.call_site(site).attrs).function.has(kind))
-            || self
-                .ir
-                .operand(call, 0)
-                .as_global()
-                .is_some_and(|callee| self.cx.function_attrs(callee).function.has(kind))
-    }
-
-    pub fn attrs(&self) -> &'a ir::AttrList {
-        self.cx.function_attrs(self.ir.global())
-    }
-
-    #[inline]
-    pub fn ty(&self, value: Value) -> Type {
-        self.ir.type_of(self.cx, value)
-    }
-
-    /// The operation and operands of the instruction that computes `value`.
-    #[inline]
-    pub fn definition(&self, value: Value) -> Option<(Op, &'a [Value])> {
-        value.as_inst().map(|inst| (self.ir.op(inst), self.ir.operands(inst)))
-    }
-
-    /// As [`Selector::definition`], if the root is the only user and is close by, so that folding costs nothing.
-    #[inline]
-    pub fn foldable(&self, value: Value) -> Option<(Op, &'a [Value])> {
-        let inst = value.as_inst()?;
-        (self.facts[inst.index()].uses == 1 && self.ir.block_of(inst) == self.ir.block_of(self.root))
-            .then(|| (self.ir.op(inst), self.ir.operands(inst)))
-    }
-
-    /// The pointer and access of a load that the root can do itself.
-    #[inline]
-    pub fn foldable_load(&self, value: Value) -> Option<(Value, ir::Access)> {
-        let inst = value.as_inst()?;
-        let Op::Load(access) = self.ir.op(inst) else { return None };
-        let facts = self.facts[inst.index()];
-        (facts.uses == 1 && facts.epoch == self.facts[self.root.index()].epoch && !self.has_effects(inst))
-            .then(|| (self.ir.operand(inst, 0), access))
-    }
-
-    pub fn use_count(&self, inst: ir::Inst) -> u32 {
-        self.facts[inst.index()].uses
-    }
-
-    /// Whether the root is the last to read `value`, as far as is known without liveness.
-    pub fn dies_here(&self, value: Value) -> bool {
-        value.as_inst().is_none_or(|inst| {
-            let is_phi = self.ir.op(inst) == Op::Phi;
-            let unasked = self.func.lowered[inst.index()] == Lowered::Nothing || (is_phi && self.use_count(inst) == 1);
-            unasked && self.in_same_loop(inst)
-        })
-    }
-
-    fn in_same_loop(&self, inst: ir::Inst) -> bool {
-        let innermost = |inst| self.ir.block_of(inst).and_then(|block| self.cycles.innermost(block));
-        innermost(inst) == innermost(self.root)
-    }
-
     /// Lets the root select `inst` as part of itself, if no code lies between them.
-    pub fn absorb(&mut self, inst: ir::Inst) -> bool {
+    fn absorb(&mut self, inst: ir::Inst) -> bool {
         let earlier = std::iter::successors(self.ir.previous_inst(self.root), |&inst| self.ir.previous_inst(inst));
         let previous = earlier.take(8).find(|&inst| !matches!(self.ir.op(inst), Op::Part(_) | Op::Pack));
         let absorbed = previous == Some(inst)
@@ -280,6 +236,23 @@ impl<'a> Selector<'a> {
         self.pending.push_mut(inst)
     }
 
+    #[inline]
+    pub fn op(&mut self, opcode: Opcode, size: u8, places: &[Place]) -> &mut mir::Inst {
+        let mut operands: smallvec::SmallVec<[Operand; 8]> = Default::default();
+        places.iter().for_each(|place| operands.extend_from_slice(place.operands()));
+        self.emit(opcode, size, &operands)
+    }
+
+    pub fn unknown_intrinsic(&mut self, call: ir::Inst) {
+        let name = self.unit.name_of(self.ir.operand(call, 0));
+        self.fail(format!("the intrinsic {} is not supported", name.escape_ascii()));
+    }
+
+    /// The register for repeating checked arithmetic for its flags: its own, if the call is right before.
+    pub fn checked_result(&mut self, call: ir::Inst) -> Reg {
+        if self.absorb(call) { self.result(call) } else { self.new_reg(self.ty(self.ir.operand(call, 1))) }
+    }
+
     pub fn copy(&mut self, to: Reg, from: Reg) {
         let size = [to, from].into_iter().find(|reg| reg.is_virtual()).map_or(8, |reg| self.func.reg_info(reg).size);
         self.emit(Opcode::COPY, size, &[Operand::write(to), Operand::read(from)]);
@@ -288,16 +261,6 @@ impl<'a> Selector<'a> {
     pub fn constant(&mut self, to: Reg, size: u8, value: i64) {
         self.emit(Opcode::CONSTANT, size, &[Operand::write(to), Operand::Imm(value)]).flags |=
             InstFlags::REMATERIALIZABLE;
-    }
-
-    /// The number that a register holding the integer constant `value` can be given.
-    #[inline]
-    pub fn immediate(&self, value: Value) -> Option<i64> {
-        match self.cx.as_signed(value) {
-            Some(number) => Some(if value == Value::TRUE { 1 } else { number }),
-            None if value.is_constant() && (self.cx.is_zero(value) || self.cx.is_undef_or_poison(value)) => Some(0),
-            None => None,
-        }
     }
 
     /// Reports that the root cannot be compiled. Selection goes on, and its result is thrown away.
@@ -317,103 +280,9 @@ impl<'a> Selector<'a> {
     }
 }
 
-/// The target's half of selection.
-pub trait Select<'a>: DerefMut<Target = Selector<'a>> + Sized {
-    /// Receives the parameters, at the start of the entry block.
-    fn enter(&mut self);
-    /// Selects an instruction that is not a terminator, or the call of an `invoke` or `callbr`.
-    fn instruction(&mut self, inst: ir::Inst);
-    /// Puts a constant, or an address that needs no register, into `to`.
-    fn materialize(&mut self, value: Value, to: Reg);
-    /// Whether the register of `value` has zeros above its type's width.
-    fn is_zero_extended(&self, value: Value) -> bool;
-    /// Sets the flags from an `i1`.
-    fn condition(&mut self, value: Value) -> Condition;
-    fn return_from(&mut self, value: Option<Value>);
-    /// Ends the block in a jump to the callee of `call`, unless that is impossible.
-    fn tail_call(&mut self, call: ir::Inst) -> bool;
-    /// Makes the call of an `invoke` or `callbr`, which may go on at `others`. Returns the registers of its results.
-    fn branching_call(&mut self, call: ir::Inst, others: &[Block]) -> Vec<Reg>;
-    /// The registers in which the unwinder hands a landing pad its two values.
-    fn exception_registers(&self) -> [Reg; 2];
-    fn trap(&mut self);
-    fn computed_goto(&mut self, address: Reg);
-
-    /// A switch's operand, zero-extended if it is narrower than the returned size in bytes.
-    fn switch_operand(&mut self, value: Value) -> (Reg, u8);
-    /// Compares a register with a constant, and returns the condition code for `predicate`.
-    fn compare_with(&mut self, reg: Reg, size: u8, constant: i64, predicate: IntPredicate) -> u8;
-    /// `reg - constant`, zero-extended to eight bytes.
-    fn rebase(&mut self, reg: Reg, size: u8, constant: i64) -> Reg;
-    /// Returns the condition code for bit `index` of `mask` being set.
-    fn test_bit(&mut self, mask: u64, index: Reg) -> u8;
-    fn table_jump(&mut self, index: Reg, table: u32);
-
-    /// A register that holds `value`. For a value of several parts, the first.
-    fn reg(&mut self, mut value: Value) -> Reg {
-        let (mut part, mut widened) = (0, false);
-        while let Some(inst) = value.as_inst().filter(|_| self.static_address(value).is_none()) {
-            let (op, ty) = (self.ir.op(inst), self.ir.ty(inst));
-            let source = || self.ir.operand(inst, 0);
-            let is_same_register = match op {
-                Op::Freeze | Op::AddrSpaceCast | Op::PtrToInt | Op::PtrToAddr | Op::Trunc => {
-                    ty != Type::I1 || op == Op::Freeze
-                }
-                Op::IntToPtr => self.cx.bits_of(self.ty(source())) == self.cx.bits_of(ty),
-                Op::BitCast => self.reg_info(ty) == self.reg_info(self.ty(source())),
-                Op::ZExt => self.is_zero_extended(source()),
-                Op::Part(_) => self.definition(source()).is_some_and(
-                    |(op, _)| !matches!(op, Op::Call(intrinsic, _) if ty == Type::I1 && is_checked(intrinsic)),
-                ),
-                _ => false,
-            };
-            if !is_same_register {
-                let reg = self.result(inst).plus(part);
-                if widened {
-                    self.func.reg_info_mut(reg).size = 8;
-                }
-                return reg;
-            }
-            widened |= op == Op::ZExt && ty == Type::I64;
-            part = if let Op::Part(index) = op { index as usize } else { 0 };
-            value = source();
-        }
-        let is_costly =
-            value.is_constant() && self.immediate(value).is_none_or(|number| i32::try_from(number).is_err());
-        let before_loop = if is_costly { self.hoisting_block() } else { None };
-        if let Some(&reg) = before_loop.and_then(|block| self.hoisted_constants.get(&(block, value))) {
-            return reg;
-        }
-        let (ty, start) = (self.ty(value), self.pending.len());
-        let reg = self.new_reg(ty);
-        self.materialize(value, reg);
-        if let Some(block) = before_loop {
-            let code: Vec<_> = self.pending.drain(start..).map(|inst| mir::Inst { loc: None, ..inst }).collect();
-            self.hoisted_code.entry(block).or_default().extend(code);
-            self.hoisted_constants.insert((block, value), reg);
-        }
-        reg
-    }
-
-    /// Selects into `block`, which must be empty, and then goes on where it was.
-    fn in_block(&mut self, block: Block, select: impl FnOnce(&mut Self)) {
-        let outer = (std::mem::replace(&mut self.block, block), std::mem::take(&mut self.pending));
-        select(self);
-        self.block = outer.0;
-        self.func.blocks[block].insts = std::mem::replace(&mut self.pending, outer.1);
-    }
-
-    /// Branches to `target` if the condition code holds. Returns the block that follows otherwise.
-    fn leave_if(&mut self, code: u8, target: Block) -> Block {
-        let (next, args) = (self.func.new_block(), mir::Operands::default());
-        self.branch(Condition::Is(code), Successor { block: target, args }, Successor { block: next, args }, 0.0);
-        next
-    }
-}
-
-/// Whether `intrinsic` is arithmetic that also reports overflow.
-pub fn is_checked(intrinsic: Intrinsic) -> bool {
-    (Intrinsic::SAddOverflow..=Intrinsic::UMulOverflow).contains(&intrinsic)
+/// Whether each defined lane of a shuffle is the one `wanted` at its position.
+pub fn mask_matches(mask: &[Option<u32>], wanted: impl Fn(u32) -> u32) -> bool {
+    mask.iter().zip(0..).all(|(lane, position)| lane.is_none_or(|lane| lane == wanted(position)))
 }
 
 /// Selects a whole function.
@@ -436,6 +305,29 @@ pub fn run<'a>(target: &mut impl Select<'a>) -> Result<mir::Function, (ir::Inst,
             {
                 match op {
                     Op::LandingPad { .. } => {}
+                    Op::Call(Intrinsic::None, _) => _ = calls::call(target, inst, &[]),
+                    Op::Pack => {
+                        let first = target.result(inst);
+                        ir.operands(inst)
+                            .iter()
+                            .enumerate()
+                            .for_each(|(index, &part)| target.move_value(first.plus(index), part));
+                    }
+                    Op::BitCast => {
+                        let (to, from, size) =
+                            (target.result(inst), target.reg(ir.operand(inst, 0)), target.size(inst.into()));
+                        target.transfer(to, from, size);
+                    }
+                    Op::Call(Intrinsic::ThreadLocalAddress, _) => {
+                        let (to, address) = (target.result(inst), target.reg(ir.operand(inst, 1)));
+                        target.copy(to, address);
+                    }
+                    Op::Call(Intrinsic::FakeUse, _) => {
+                        let args = ir.operands(inst)[1..].iter().filter(|arg| !arg.is_constant());
+                        for reg in args.flat_map(|&arg| target.part_regs(arg)).collect::<Vec<_>>() {
+                            target.op(Opcode::NOP, 0, &[place::spillable(reg)]);
+                        }
+                    }
                     _ => target.instruction(inst),
                 }
             }
@@ -446,7 +338,7 @@ pub fn run<'a>(target: &mut impl Select<'a>) -> Result<mir::Function, (ir::Inst,
         }
         if index == 0 {
             target.loc = None;
-            target.enter();
+            calls::receive_parameters(target);
             reversed.extend(target.pending.drain(..).rev());
         }
         for run in records.chunk_by(|a, b| a.0 == b.0) {

@@ -33,11 +33,11 @@ pub trait Backend: Legality + Send {
     /// Encodes any instruction but a jump, a branch or inline assembly.
     fn encode(&self, func: &Function, inst: &Inst, sink: &mut Sink);
     /// The size of the shortest jump, or branch, that reaches `distance` bytes from its own start.
-    fn branch_size(&self, condition: Option<u8>, distance: i64) -> u8;
-    fn encode_branch(&self, condition: Option<u8>, size: u8, distance: i64, out: &mut Vec<u8>);
+    fn branch_size(&self, branch: &Inst, distance: i64) -> u8;
+    fn encode_branch(&self, func: &Function, branch: &Inst, size: u8, distance: i64, out: &mut Vec<u8>);
     /// Appends whole lines that assemble to what [`Backend::encode`] gives.
     fn print(&self, func: &Function, inst: &Inst, labels: &Labels<'_>, out: &mut Vec<u8>);
-    fn print_branch(&self, condition: Option<u8>, size: u8, label: &str, out: &mut Vec<u8>);
+    fn print_branch(&self, func: &Function, branch: &Inst, size: u8, label: &str, out: &mut Vec<u8>);
     /// The text of an inline assembly instruction, with its operands filled in.
     fn inline_asm_text(
         &self,

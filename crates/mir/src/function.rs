@@ -146,7 +146,7 @@ impl Function {
     /// Whether `inst` leaves no bytes in the object.
     #[inline]
     pub fn is_silent(&self, inst: &Inst) -> bool {
-        inst.opcode == Opcode::NOP
+        matches!(inst.opcode, Opcode::NOP | Opcode::BARRIER)
             || (inst.opcode == Opcode::COPY && matches!(self.operands(inst), [to, from] if to.reg() == from.reg()))
     }
 

@@ -17,12 +17,14 @@ impl Opcode {
     pub const CONSTANT: Opcode = Opcode(2);
     /// `[block]`
     pub const JUMP: Opcode = Opcode(3);
-    /// `[block]`, if the condition `variant` holds. Flipping its lowest bit inverts a condition.
+    /// `[block]` or `[block, register, bit]`, if the condition `variant` holds. Flipping its lowest bit inverts a condition.
     pub const BRANCH: Opcode = Opcode(4);
     /// `[index into Function::inline_asm, operands...]`
     pub const INLINE_ASM: Opcode = Opcode(5);
     /// `[index into Function::unwind_rules]`: takes effect at this address.
     pub const UNWIND: Opcode = Opcode(6);
+    /// As [`Opcode::NOP`], but no access to memory may move across it.
+    pub const BARRIER: Opcode = Opcode(7);
     pub const FIRST_OF_TARGET: u16 = 8;
 }
 
@@ -43,8 +45,10 @@ bitflags::bitflags! {
         const EPILOGUE = 1 << 6;
         /// Put in by the allocator: it moves or remakes a value, and defines no new one.
         const ALLOCATOR = 1 << 7;
-        /// The first two source operands may be exchanged.
-        const COMMUTES = 1 << 8;
+        /// A call to a function such as `setjmp`.
+        const RETURNS_TWICE = 1 << 8;
+        /// A volatile or atomic access, which must stay as it is and in its order.
+        const ORDERED = 1 << 9;
         /// A bit whose meaning is the target's.
         const TARGET = 1 << 15;
     }
@@ -83,6 +87,11 @@ impl Inst {
     #[inline]
     pub fn is(&self, flags: InstFlags) -> bool {
         self.flags.intersects(flags)
+    }
+
+    /// The condition code of a conditional branch.
+    pub fn condition(&self) -> Option<u8> {
+        (self.opcode == Opcode::BRANCH).then_some(self.variant)
     }
 
     pub fn erase(&mut self) {

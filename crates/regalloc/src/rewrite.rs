@@ -165,8 +165,16 @@ impl Rewriter<'_> {
             [first, second] if !others_move && only_branches && data.insts.len() - data.terminators_start() > 1 => {
                 let (other, edge) = if first == target { (second, data.edges[0]) } else { (first, data.edges[1]) };
                 let entry = self.numbering.span(other).from;
-                let unneeded =
-                    |reg: Reg| self.placement.occupancy.is_free(reg, &[Range { from: entry, to: entry + 1 }]);
+                let func = &*self.emitter.func;
+                let is_tested = |reg: Reg| {
+                    data.insts[data.terminators_start()..]
+                        .iter()
+                        .flat_map(|inst| func.operands(inst))
+                        .any(|operand| operand.reg() == Some(reg))
+                };
+                let unneeded = |reg: Reg| {
+                    self.placement.occupancy.is_free(reg, &[Range { from: entry, to: entry + 1 }]) && !is_tested(reg)
+                };
                 edge.probability >= HOIST_PROBABILITY
                     && self.batch.len() <= if edge.probability > 0.8 { 8 } else { 2 }
                     && self.batch.iter().all(|entry| entry.to.is_physical() && unneeded(entry.to))

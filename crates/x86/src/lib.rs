@@ -94,12 +94,12 @@ impl Backend for Generator<'_> {
         machine::expand(func, inst, self.features, |inst| encode::encode(inst, sink));
     }
 
-    fn branch_size(&self, condition: Option<u8>, distance: i64) -> u8 {
-        if i8::try_from(distance - 2).is_ok() { 2 } else { 5 + u8::from(condition.is_some()) }
+    fn branch_size(&self, branch: &Inst, distance: i64) -> u8 {
+        if i8::try_from(distance - 2).is_ok() { 2 } else { 5 + u8::from(branch.condition().is_some()) }
     }
 
-    fn encode_branch(&self, condition: Option<u8>, size: u8, distance: i64, out: &mut Vec<u8>) {
-        encode::branch(condition, size, distance, out);
+    fn encode_branch(&self, _: &Function, branch: &Inst, size: u8, distance: i64, out: &mut Vec<u8>) {
+        encode::branch(branch.condition(), size, distance, out);
     }
 
     fn print(&self, func: &Function, inst: &Inst, labels: &Labels<'_>, out: &mut Vec<u8>) {
@@ -108,8 +108,8 @@ impl Backend for Generator<'_> {
         });
     }
 
-    fn print_branch(&self, condition: Option<u8>, size: u8, label: &str, out: &mut Vec<u8>) {
-        print::branch(condition, size, label, out);
+    fn print_branch(&self, _: &Function, branch: &Inst, size: u8, label: &str, out: &mut Vec<u8>) {
+        print::branch(branch.condition(), size, label, out);
     }
 
     fn inline_asm_text(

@@ -158,7 +158,7 @@ pub fn mark_branch_targets(func: &mut Function, entry: bool) {
                         .iter()
                         .filter_map(|operand| if let Operand::Block(pad) = *operand { Some(pad) } else { None }),
                 );
-                if inst.variant == RETURNS_TWICE {
+                if inst.is(InstFlags::RETURNS_TWICE) {
                     func.blocks[block].insts.insert(position + 1, mark);
                 }
             } else if inst.opcode == x86::JMP && !inst.is(InstFlags::CALL | InstFlags::COMPUTED_GOTO) {
@@ -170,6 +170,3 @@ pub fn mark_branch_targets(func: &mut Function, entry: bool) {
     targets.dedup();
     targets.into_iter().for_each(|block| func.blocks[block].insts.insert(0, mark));
 }
-
-/// The variant of a call to a function such as `setjmp`.
-pub const RETURNS_TWICE: u8 = 1;

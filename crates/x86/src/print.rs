@@ -1,6 +1,7 @@
 //! Prints instructions in AT&T syntax, and fills the operands into inline assembly.
 
 use limpid_codegen::Labels;
+use limpid_codegen::select::inline_asm::SYMBOLIC_CONSTANT;
 use limpid_mir::{AsmPiece, Class, Function, Inst, Operand, Symbol};
 
 use crate::machine::{Arg, Memory, Real, first_arg};
@@ -121,9 +122,6 @@ pub fn branch(condition: Option<u8>, size: u8, label: &str, out: &mut Vec<u8>) {
     let name = condition.map_or("mp", |code| cc::NAMES[usize::from(code)]);
     put(out, format!("\t{}j{name}\t{label}\n", if size > 2 { "{disp32} " } else { "" }));
 }
-
-/// The `size` that marks an address as a constant, rather than as memory.
-pub const SYMBOLIC_CONSTANT: u8 = 0;
 
 pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &Labels<'_>) -> Result<Vec<u8>, String> {
     let (mut text, is_intel) = (Vec::new(), inst.variant != 0);

@@ -29,8 +29,12 @@ pub const CALLEE_SAVED: RegSet = RegSet::of(&[RBX, RBP, gpr(12), gpr(13), gpr(14
 pub const CALLER_SAVED: RegSet = RegSet(0xffff_0000_ffff & !CALLEE_SAVED.0 & !RegSet::of(&[RSP]).0);
 
 /// Registers that need no prefix come first, and those that make addresses longer come last.
-pub const INT_ORDER: [Reg; 15] =
-    [RAX, RCX, RDX, RSI, RDI, gpr(8), gpr(9), R10, R11, RBX, gpr(14), gpr(15), RBP, gpr(12), gpr(13)];
+#[rustfmt::skip]
+pub const ORDER: [Reg; 31] = [
+    RAX, RCX, RDX, RSI, RDI, gpr(8), gpr(9), R10, R11, RBX, gpr(14), gpr(15), RBP, gpr(12), gpr(13),
+    xmm(0), xmm(1), xmm(2), xmm(3), xmm(4), xmm(5), xmm(6), xmm(7),
+    xmm(8), xmm(9), xmm(10), xmm(11), xmm(12), xmm(13), xmm(14), xmm(15),
+];
 
 /// The name of the low `size` bytes of `reg`, without a `%`.
 pub fn name(reg: Reg, size: u8) -> String {

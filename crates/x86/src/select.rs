@@ -4,11 +4,9 @@
 //! instructions. An `i1` is zero or one in its low byte. Between an instruction that sets the flags and those
 //! that read them, only copies and constants may be emitted.
 
-mod abi;
 mod calls;
 mod condition;
 mod float;
-mod inline_asm;
 mod integer;
 mod intrinsics;
 mod memory;
@@ -18,24 +16,23 @@ mod simd_intrinsics;
 pub mod vector;
 mod x87;
 
-use limpid_codegen::select::{self, Condition, Select, Selector};
-use limpid_ir::{self as ir, IntPredicate, Intrinsic, Op, Type, Value};
-use limpid_mir::{Block, Class, Function, InstFlags, Opcode, Operand, Reg, Slot, Symbol};
+use limpid_codegen::select::inline_asm::{Constraint, Kind};
+use limpid_codegen::select::{self, Condition, Convention, Exit, Location, Roles, Select, Selector};
+use limpid_ir::{self as ir, AttrKind, IntPredicate, Intrinsic, Op, Type, Value};
+use limpid_mir::{Class, Function, Inst, InstFlags, Operand, Reg, Slot, Symbol};
 use operands::*;
+use smallvec::SmallVec;
 
 use crate::features::Features;
 use crate::opcodes::{self as x86, access};
-use crate::regs::{RAX, RDX, cc};
+use crate::regs::{self, R11, RAX, RBX, RCX, RDI, RDX, RSI, RSP, cc};
+
+/// Where in a thread's control block the C library keeps the stack protector's value.
+const GUARD_OFFSET: i32 = 0x28;
 
 pub struct X86Selector<'a> {
     base: Selector<'a>,
     features: Features,
-    /// Holds the stack protector's value, in a function that has one.
-    guard: Option<Slot>,
-    /// Where the caller wants a result that does not fit in registers.
-    result_pointer: Option<Reg>,
-    /// Where a variadic function stores its argument registers.
-    register_area: Option<Slot>,
     /// Sixteen bytes for moving values to and from the x87 unit.
     scratch: Option<Slot>,
     /// Operands that must skip the outgoing arguments, once their size is known.
@@ -59,16 +56,7 @@ impl std::ops::DerefMut for X86Selector<'_> {
 }
 
 pub fn run(base: Selector<'_>, features: Features) -> Result<Function, (ir::Inst, String)> {
-    let mut selector = X86Selector {
-        base,
-        features,
-        guard: None,
-        result_pointer: None,
-        register_area: None,
-        scratch: None,
-        above_outgoing: Vec::new(),
-    };
-    selector.guard = selector.stack_guard();
+    let mut selector = X86Selector { base, features, scratch: None, above_outgoing: Vec::new() };
     let mut func = select::run(&mut selector)?;
     if !features.contains(Features::SSE2) && func.widest(Class::Vector) > 0 {
         return Err((selector.root, "floating point needs SSE2, which is switched off".into()));
@@ -82,9 +70,15 @@ pub fn run(base: Selector<'_>, features: Features) -> Result<Function, (ir::Inst
 }
 
 impl<'a> Select<'a> for X86Selector<'a> {
-    fn enter(&mut self) {
-        self.receive_parameters();
-    }
+    const ROLES: Roles = Roles {
+        stack_pointer: RSP,
+        result_pointer: RDI,
+        returned_pointer: Some(RAX),
+        tail_callee: R11,
+        exception: [RAX, RDX],
+        caller_saved: regs::CALLER_SAVED,
+        allocatable: &regs::ORDER,
+    };
 
     fn instruction(&mut self, inst: ir::Inst) {
         let (op, ty, operands) = (self.ir.op(inst), self.ir.ty(inst), self.ir.operands(inst));
@@ -93,20 +87,11 @@ impl<'a> Select<'a> for X86Selector<'a> {
             Op::Load(_) => self.load(inst),
             Op::Store(access) => self.store(operands[0], operands[1], access),
             Op::Gep(source) => self.gep(inst, source),
-            Op::Call(Intrinsic::None, _) => _ = self.call(inst, &[]),
             Op::Call(intrinsic, _) => self.intrinsic(inst, intrinsic, &operands[1..]),
             Op::Alloca(align, element) => self.dynamic_alloca(inst, align, element),
             Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) => self.atomic(inst),
-            Op::VaArg => self.variadic_argument(inst),
-            Op::Resume => self.resume(operands[0]),
-            Op::Pack => {
-                let first = self.result(inst);
-                for (index, &part) in operands.iter().enumerate() {
-                    self.move_value(first.plus(index), part);
-                }
-            }
+            Op::VaArg => self.next_variadic(inst),
             Op::Select => self.select(inst),
-            Op::BitCast => self.bitcast(inst),
             Op::ShuffleVector => self.shuffle(inst),
             Op::ExtractElement | Op::InsertElement => self.lane_access(inst),
             _ if self.cx.as_vector(ty).is_some() => self.vector_op(inst, op, operands),
@@ -140,41 +125,8 @@ impl<'a> Select<'a> for X86Selector<'a> {
         }
     }
 
-    fn is_zero_extended(&self, value: Value) -> bool {
-        let Some((op, operands)) = self.definition(value) else { return false };
-        match op {
-            Op::Load(_) | Op::ZExt | Op::LShr | Op::UDiv | Op::URem => true,
-            Op::And if operands[1].is_constant() => self.immediate(operands[1]).is_some(),
-            Op::SExt
-            | Op::Select
-            | Op::Call(Intrinsic::SMax | Intrinsic::SMin | Intrinsic::UMax | Intrinsic::UMin, _) => {
-                self.ty(value) == Type::I32
-            }
-            Op::Call(Intrinsic::Ctlz | Intrinsic::Cttz | Intrinsic::CtPop | Intrinsic::BSwap, _) => {
-                self.ty(value) == Type::I32
-            }
-            _ => op.is_int_binary() && self.ty(value) == Type::I32,
-        }
-    }
-
     fn condition(&mut self, value: Value) -> Condition {
         self.set_flags(value)
-    }
-
-    fn return_from(&mut self, value: Option<Value>) {
-        self.checking_guard(|this| this.return_value(value));
-    }
-
-    fn tail_call(&mut self, call: ir::Inst) -> bool {
-        self.jump_to_callee(call)
-    }
-
-    fn branching_call(&mut self, call: ir::Inst, others: &[Block]) -> Vec<Reg> {
-        self.call(call, others)
-    }
-
-    fn exception_registers(&self) -> [Reg; 2] {
-        [RAX, RDX]
     }
 
     fn trap(&mut self) {
@@ -183,11 +135,6 @@ impl<'a> Select<'a> for X86Selector<'a> {
 
     fn computed_goto(&mut self, address: Reg) {
         self.op(x86::JMP, 8, &[spillable(address)]);
-    }
-
-    fn switch_operand(&mut self, value: Value) -> (Reg, u8) {
-        let size = self.size(value).max(4);
-        (self.extended(value, size, false), size)
     }
 
     fn compare_with(&mut self, reg: Reg, size: u8, constant: i64, predicate: IntPredicate) -> u8 {
@@ -207,11 +154,11 @@ impl<'a> Select<'a> for X86Selector<'a> {
         result
     }
 
-    fn test_bit(&mut self, mask: u64, index: Reg) -> u8 {
+    fn test_bit(&mut self, mask: u64, index: Reg) -> Condition {
         let bits = self.new_reg(Type::I64);
         self.constant(bits, 8, mask as i64);
         self.op(x86::BT, 8, &[read(bits), read(index)]);
-        cc::BELOW
+        Condition::Is(cc::BELOW)
     }
 
     fn table_jump(&mut self, index: Reg, table: u32) {
@@ -224,32 +171,147 @@ impl<'a> Select<'a> for X86Selector<'a> {
         let table = Place::from(Operand::Symbol { symbol, access: access::DIRECT });
         self.op(x86::JMP, 8, &[read(target), IMPLICIT, table]).flags |= InstFlags::TERMINATOR;
     }
-}
 
-impl X86Selector<'_> {
-    /// Puts `value` into `to`, without another register if it is a constant.
-    fn move_value(&mut self, to: Reg, value: Value) {
-        if (value.is_constant() || self.static_address(value).is_some()) && !self.is_thread_local(value) {
-            return self.materialize(value, to);
-        }
-        let from = self.reg(value);
-        self.copy(to, from);
+    fn is_costly(&self, value: Value) -> bool {
+        self.small_immediate(value).is_none()
     }
 
-    fn bitcast(&mut self, inst: ir::Inst) {
-        let (value, to) = (self.ir.operand(inst, 0), self.result(inst));
-        let (from, info) = (self.reg(value), self.func.reg_info(to));
-        match (self.func.reg_info(from).class, info.class) {
-            (Class::Int, Class::Vector) => _ = self.op(x86::MOVD_IN, info.size, &[write(to), read(from)]),
-            (Class::Vector, Class::Int) => {
-                _ = self.op(x86::MOVD_OUT, self.size(value).max(4), &[write(to), read(from)])
+    fn extend(&mut self, to: Reg, size: u8, value: Value, signed: bool) {
+        self.extend_value(to, size, value, signed);
+    }
+
+    fn cross(&mut self, to: Reg, class: Class, from: Reg, size: u8) {
+        self.op(if class == Class::Vector { x86::MOVD_IN } else { x86::MOVD_OUT }, size, &[write(to), read(from)]);
+    }
+
+    #[inline]
+    fn memory(&mut self, pointer: Value) -> Place {
+        self.pointee(pointer)
+    }
+
+    fn load_into(&mut self, to: Reg, ty: Type, place: Place) {
+        self.load_from(to, ty, place);
+    }
+
+    fn store_into(&mut self, place: Place, value: Value) {
+        self.store_value(place, value);
+    }
+
+    fn store_reg(&mut self, place: Place, reg: Reg, ty: Type) {
+        let (class, size) = (self.reg_info(ty).class, self.cx.store_size_of(ty) as u8);
+        self.op(crate::machine::store_opcode(class, size), size, &[place, read(reg)]);
+    }
+
+    fn address_into(&mut self, to: Reg, place: Place) {
+        let is_constant = place.operands().iter().all(|operand| operand.reg().is_none());
+        self.op(x86::LEA, 8, &[write(to), place]).flags.set(InstFlags::REMATERIALIZABLE, is_constant);
+    }
+
+    fn copy_memory(&mut self, to: Place, from: Place, size: u32) {
+        self.copy_bytes(to, from, size);
+    }
+
+    fn assign_arguments(&mut self, convention: &mut Convention, attrs: &ir::AttrList, types: &[Type]) {
+        self.place_arguments(convention, attrs, types);
+    }
+
+    fn result_locations(&mut self, parts: &[Type]) -> Option<SmallVec<[Location; 2]>> {
+        self.place_results(parts)
+    }
+
+    fn direct_callee(&self, callee: Value) -> Option<Place> {
+        let skips_plt = callee.as_global().is_some_and(|global| {
+            !self.unit.is_nearby(global) && self.cx.function_attrs(global).function.has(AttrKind::NonLazyBind)
+        });
+        let symbol = Symbol::Named(callee);
+        Some(if skips_plt {
+            at_symbol(symbol, access::GOT, 0)
+        } else {
+            Operand::Symbol { symbol, access: access::PLT }.into()
+        })
+    }
+
+    fn indirect_callee(&mut self, callee: Value) -> Place {
+        self.reg_or_memory(callee, 8)
+    }
+
+    fn leave(&mut self, exit: Exit, convention: &Convention, places: &[Place]) -> &mut Inst {
+        self.transfer_control(exit, convention, places)
+    }
+
+    fn variadic_argument(&self, convention: &Convention) -> Option<(Reg, Value)> {
+        Some((RAX, self.cx.int(Type::I32, convention.vectors_used.into())))
+    }
+
+    fn save_variadic_registers(&mut self, convention: &Convention, area: Slot) {
+        self.save_argument_registers(convention, area);
+    }
+
+    fn guard_value(&mut self) -> Reg {
+        let value = self.new_reg(Type::I64);
+        self.op(x86::MOV, 8, &[write(value), memory::thread_word(GUARD_OFFSET)]);
+        value
+    }
+
+    fn differs(&mut self, reg: Reg, place: Place) -> u8 {
+        self.op(x86::CMP, 8, &[read(reg), place]);
+        cc::NOT_EQUAL
+    }
+
+    fn push_float(&mut self, value: Value) {
+        self.push_x87(value);
+    }
+
+    fn pop_float(&mut self, to: Option<(Reg, Type)>) {
+        match to {
+            Some((to, ty)) => self.pop_x87(to, ty),
+            None => _ = self.op(x86::FPOP, 0, &[]),
+        }
+    }
+
+    fn constraint_kind(
+        &self,
+        constraint: &Constraint<'_>,
+        ty: Type,
+        value: Option<Value>,
+    ) -> Result<Option<Kind>, String> {
+        let fixed =
+            [('a', RAX), ('b', RBX), ('c', RCX), ('d', RDX), ('S', RSI), ('D', RDI), ('A', RAX), ('z', regs::xmm(0))];
+        let has = |letters: &str| constraint.has_any(letters);
+        Ok(Some(match constraint.register {
+            Some("st" | "st(0)") => Kind::FloatStack(0),
+            Some("st(1)") => Kind::FloatStack(1),
+            Some(name) => match name.strip_prefix("@cc") {
+                Some(code) => Kind::Flag(
+                    cc::named(code).ok_or_else(|| format!("inline assembly has the unknown condition '{code}'"))?,
+                ),
+                None => return Ok(None),
+            },
+            None if has("IJKLMNOeZ")
+                && value
+                    .and_then(|value| self.immediate(value))
+                    .is_some_and(|number| !has("rqRm") || (0..32).contains(&number)) =>
+            {
+                Kind::Constant
             }
-            _ => self.copy(to, from),
-        }
+            None if let Some(&(_, reg)) = fixed.iter().find(|entry| constraint.letters.contains(entry.0)) => {
+                Kind::Fixed(reg)
+            }
+            None if has("Q") => Kind::OneOf(&[RAX, RCX, RDX, RBX]),
+            None if has("xvY") && (!has("rqRg") || !ty.is_int()) => Kind::Any(Class::Vector),
+            None if has("tfu") => Kind::FloatStack(has("u").into()),
+            None if has("qRl") => Kind::Any(Class::Int),
+            None => return Ok(None),
+        }))
     }
 
-    /// An instruction that only keeps `operands` alive.
-    fn keep_alive(&mut self, operands: &[Place]) {
-        self.op(Opcode::NOP, 0, operands);
+    fn named_register(name: &str) -> Option<Reg> {
+        regs::named(name)
+    }
+
+    fn read_flag(&mut self, to: Reg, code: u8) {
+        let byte = self.new_reg(Type::I8);
+        self.op(x86::SETCC, 1, &[write(byte)]).variant = code;
+        self.op(x86::MOVZX, 4, &[write(to), read(byte)]).variant = 1;
     }
 }

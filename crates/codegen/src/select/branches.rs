@@ -15,12 +15,20 @@ pub enum Condition {
     Is(u8),
     Both(u8, u8),
     Either(u8, u8),
+    /// For a target whose branches can test the low `size` bytes of a register, or one bit of it.
+    Test {
+        code: u8,
+        reg: Reg,
+        size: u8,
+        bit: u8,
+    },
 }
 
 impl Condition {
     pub fn inverse(self) -> Condition {
         match self {
             Condition::Is(code) => Condition::Is(code ^ 1),
+            Condition::Test { code, reg, size, bit } => Condition::Test { code: code ^ 1, reg, size, bit },
             Condition::Both(first, second) => Condition::Either(first ^ 1, second ^ 1),
             Condition::Either(first, second) => Condition::Both(first ^ 1, second ^ 1),
         }
@@ -56,6 +64,15 @@ impl Selector<'_> {
             _ if if_true.block == if_false.block => return self.jump(if_true),
             Condition::Both(..) => return self.branch(condition.inverse(), if_false, if_true, 1.0 - probability),
             Condition::Is(code) => [Some(code), None],
+            Condition::Test { code, reg, size, bit } => {
+                self.emit(
+                    Opcode::BRANCH,
+                    size,
+                    &[Operand::Block(if_true.block), Operand::read(reg), Operand::Imm(bit.into())],
+                )
+                .variant = code;
+                [None, None]
+            }
             Condition::Either(first, second) => [Some(first), Some(second)],
         };
         for code in codes.into_iter().flatten() {
@@ -116,7 +133,7 @@ pub(super) fn terminator<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
         Op::Ret => {
             let result = ir.operands(inst).first().copied();
             if !try_tail_call(s, result) {
-                s.return_from(result);
+                super::calls::return_value(s, result);
             }
         }
         Op::Br if s.returned_after(edge(0)).is_some_and(|result| try_tail_call(s, result)) => {}
@@ -140,7 +157,10 @@ pub(super) fn terminator<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
             s.trap()
         }
         Op::Unreachable => _ = s.emit(Opcode::NOP, 0, &[]),
-        Op::Resume => s.instruction(inst),
+        Op::Resume => {
+            let exception = s.part_values(ir.operand(inst, 0)).first().copied();
+            super::calls::call_for_good(s, "_Unwind_Resume", exception);
+        }
         op => {
             s.fail(format!("'{}' is for Windows exceptions, which are not supported", op.name()));
             s.trap();
@@ -152,7 +172,7 @@ fn try_tail_call<'a>(s: &mut impl Select<'a>, result: Option<Value>) -> bool {
     let Some(call) = s.call_in_tail_position(s.block, result) else { return false };
     let outer = (s.root, s.loc);
     (s.root, s.loc) = (call, s.ir.loc(call));
-    let made = s.tail_call(call);
+    let made = super::calls::jump_to_callee(s, call);
     if !made && s.ir.flags(call).contains(Flags::MUSTTAIL) {
         s.fail("this musttail call cannot be made a jump");
     }
@@ -259,10 +279,10 @@ fn computed_goto<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
 }
 
 /// Each successor starts with a block of its own, which takes the results out of their registers.
-fn branching_call<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
+fn branching_call<'a, S: Select<'a>>(s: &mut S, inst: ir::Inst) {
     let (ir, from) = (s.ir, s.block);
     let blocks: Vec<Block> = ir.successors(from).iter().map(|_| s.func.new_block()).collect();
-    let results = s.branching_call(inst, &blocks[1..]);
+    let results = super::calls::call(s, inst, &blocks[1..]);
     s.emit(Opcode::JUMP, 0, &[Operand::Block(blocks[0])]);
     for (index, (&block, &target)) in blocks.iter().zip(ir.successors(from)).enumerate().rev() {
         s.connect(
@@ -282,7 +302,7 @@ fn branching_call<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
                 .filter(|&first| matches!(ir.op(first), Op::LandingPad { .. }));
             let mut received: SmallVec<[Operand; 2]> = SmallVec::new();
             if let Some(pad) = pad {
-                for (reg, part) in s.exception_registers().into_iter().zip(s.parts(ir.ty(pad))) {
+                for (reg, part) in S::ROLES.exception.into_iter().zip(s.parts(ir.ty(pad))) {
                     let value = s.new_reg(part);
                     s.copy(value, reg);
                     received.push(Operand::read(value));

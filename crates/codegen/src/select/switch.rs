@@ -76,7 +76,8 @@ pub(super) fn select<'a>(s: &mut impl Select<'a>, inst: ir::Inst) {
         return s.jump(targets[0]);
     }
     let default_is_dead = ir.first_inst(ir.successors(from)[0]).is_some_and(|first| ir.op(first) == Op::Unreachable);
-    let (operand, size) = s.switch_operand(operands[0]);
+    let size = s.size(operands[0]).max(4);
+    let operand = s.extended(operands[0], size, false);
     let switch = Switch {
         operand,
         size,
@@ -125,17 +126,17 @@ impl Switch {
         s.in_block(blocks[1], |s| self.dispatch(s, high));
     }
 
-    /// Branches on `code` to `target`, and otherwise goes on with `rest`, or to the default.
+    /// Branches on `condition` to `target`, and otherwise goes on with `rest`, or to the default.
     fn step<'a, S: Select<'a>>(
         &self,
         s: &mut S,
-        code: u8,
+        condition: Condition,
         target: usize,
         probability: f32,
         rest: Option<impl FnOnce(&mut S)>,
     ) {
         let otherwise = if rest.is_some() { Successor::plain(s.func.new_block()) } else { self.targets[0] };
-        s.branch(Condition::Is(code), self.targets[target], otherwise, probability);
+        s.branch(condition, self.targets[target], otherwise, probability);
         rest.into_iter().for_each(|rest| s.in_block(otherwise.block, rest));
     }
 
@@ -152,7 +153,13 @@ impl Switch {
         };
         let probability =
             run.weight / (weight(runs) * (1.0 + self.default_share) + run.weight * 0.5 * self.default_share.min(1.0));
-        self.step(s, code, run.target, probability, (!rest.is_empty()).then_some(|s: &mut S| self.chain(s, rest)));
+        self.step(
+            s,
+            Condition::Is(code),
+            run.target,
+            probability,
+            (!rest.is_empty()).then_some(|s: &mut S| self.chain(s, rest)),
+        );
     }
 
     /// Hands `inside` the operand's offset from [`Switch::origin`], once that is known to be in range.
@@ -168,7 +175,7 @@ impl Switch {
             IntPredicate::Ugt,
         );
         let outside = 0.5 * self.default_share / (1.0 + self.default_share);
-        self.step(s, code, 0, outside, Some(|s: &mut S| inside(s, index)));
+        self.step(s, Condition::Is(code), 0, outside, Some(|s: &mut S| inside(s, index)));
     }
 
     /// A few more entries are cheaper than a subtraction.
@@ -182,13 +189,13 @@ impl Switch {
         let mask = own()
             .flat_map(|run| run.low..=run.high)
             .fold(0, |mask, value| mask | 1 << value.wrapping_sub(Switch::origin(runs)));
-        let code = s.test_bit(mask, index);
+        let is_set = s.test_bit(mask, index);
         let remaining: f32 = runs.iter().filter(|run| targets.contains(&run.target)).map(|run| run.weight).sum();
         let probability =
             own().map(|run| run.weight).sum::<f32>() / (remaining + weight(runs) * self.default_share.max(0.2));
         self.step(
             s,
-            code,
+            is_set,
             targets[0],
             probability,
             (targets.len() > 1).then_some(|s: &mut S| self.bit_tests(s, index, runs, &targets[1..])),

@@ -1,6 +1,6 @@
 //! Comparisons, and what reads their flags.
 
-use limpid_codegen::select::{Condition, Select, is_checked};
+use limpid_codegen::select::{Condition, Select};
 use limpid_ir::{FloatPredicate, Inst, IntPredicate, Op, Type, Value};
 use limpid_mir::{Class, Opcode, Operand, Reg, VirtualReg};
 
@@ -28,21 +28,13 @@ impl X86Selector<'_> {
                 self.op(x86::TEST, 1, &[wide, imm(1)]);
                 Condition::Is(NOT_EQUAL)
             }
-            Some((Op::Part(_), &[whole])) if matches!(self.definition(whole), Some((Op::Call(intrinsic, _), _)) if is_checked(intrinsic)) => {
-                Condition::Is(self.overflow_flag(whole.as_inst().expect("a call")))
+            _ if let Some((call, intrinsic)) = self.overflow_of(value) => {
+                let (to, operands) = (self.checked_result(call), self.ir.operands(call));
+                Condition::Is(self.checked_op(intrinsic, to, operands[1], operands[2]))
             }
             _ => Condition::Is(self.compare_with_zero(IntPredicate::Ne, value)),
         };
         if inverted { condition.inverse() } else { condition }
-    }
-
-    /// Does the arithmetic here for its flags, and for its result too if the call is right before.
-    fn overflow_flag(&mut self, call: Inst) -> u8 {
-        let (Op::Call(intrinsic, _), &[_, left, right]) = (self.ir.op(call), self.ir.operands(call)) else {
-            unreachable!("checked arithmetic")
-        };
-        let to = if self.absorb(call) { self.result(call) } else { self.base.new_reg(self.base.ty(left)) };
-        self.checked_op(intrinsic, to, left, right)
     }
 
     fn compare(&mut self, predicate: IntPredicate, left: Value, right: Value) -> u8 {
@@ -158,7 +150,7 @@ impl X86Selector<'_> {
             self.op(Opcode::CONSTANT, 4, &[write(to), imm(0)]);
         }
         let (first, second) = match self.set_flags(value) {
-            Condition::Is(code) => (code, None),
+            Condition::Is(code) | Condition::Test { code, .. } => (code, None),
             Condition::Both(first, second) => (first, Some((x86::AND, second))),
             Condition::Either(first, second) => (first, Some((x86::OR, second))),
         };
@@ -193,7 +185,7 @@ impl X86Selector<'_> {
             (kept, other, condition) = (other, kept, condition.inverse());
         }
         let codes = match condition {
-            Condition::Is(code) => [Some(code), None],
+            Condition::Is(code) | Condition::Test { code, .. } => [Some(code), None],
             Condition::Either(first, second) | Condition::Both(first, second) => [Some(first), Some(second)],
         };
         let result = if info.memory_only { self.func.new_reg(VirtualReg { memory_only: false, ..info }) } else { to };

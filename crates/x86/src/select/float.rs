@@ -92,7 +92,8 @@ impl X86Selector<'_> {
                     if self.ty(value) == Type::FLOAT { x86::CVTTSS2SI } else { x86::CVTTSD2SI },
                     self.vector_operand(value),
                 );
-                self.op(opcode, self.size(inst.into()), &[write(to), source]);
+                let size = self.size(inst.into());
+                self.op(opcode, size, &[write(to), source]);
             }
             _ => self.vector_binary(float_opcode(op, ty, false).expect("a legal operation"), to, value, operands[1]),
         }

@@ -23,18 +23,6 @@ pub(super) fn arithmetic_opcode(op: Op) -> Option<Opcode> {
 }
 
 impl X86Selector<'_> {
-    /// Orders the operands of a commutative operation so that the left one is the best to overwrite.
-    pub(super) fn commute(&self, left: Value, right: Value) -> (Value, Value) {
-        let rank = |value: Value| match self.definition(value) {
-            None => 0,
-            _ if self.foldable_load(value).is_some() => 1,
-            _ if !self.dies_here(value) => 2,
-            Some((Op::Phi, _)) => 4,
-            _ => 3,
-        };
-        if rank(right) > rank(left) { (right, left) } else { (left, right) }
-    }
-
     pub(super) fn integer_op(&mut self, inst: Inst, op: Op, left: Value, right: Value) {
         let (to, size) = (self.result(inst), self.size(inst.into()).max(4));
         let (left, right) = if op.is_commutative() { self.commute(left, right) } else { (left, right) };
@@ -127,7 +115,7 @@ impl X86Selector<'_> {
             _ => None,
         };
         if let Some(count) = low_bits {
-            let (source, count) = (self.reg_or_memory(value, size), self.shift_count(count, 255));
+            let (source, count) = (self.reg_or_memory(value, size), self.count_reg(count, 255));
             self.op(x86::BZHI, size, &[write(to), source, read(count)]);
         } else if op == Op::Xor {
             let (inverted, source) = (self.reg(inner), self.reg_or_memory(value, size));
@@ -160,28 +148,14 @@ impl X86Selector<'_> {
         }
     }
 
-    /// A register that agrees with `count` in the bits of `mask`, which are all that the instruction reads.
-    fn shift_count(&mut self, mut count: Value, mask: i64) -> Reg {
-        for _ in 0..3 {
-            count = match self.definition(count) {
-                Some((Op::And, &[inner, kept])) if self.immediate(kept).is_some_and(|kept| kept & mask == mask) => {
-                    inner
-                }
-                Some((Op::ZExt | Op::SExt | Op::Trunc, &[inner]))
-                    if self.ty(inner) != Type::I1 && self.ty(count) != Type::I1 =>
-                {
-                    inner
-                }
-                _ => break,
-            };
-        }
-        self.reg(count)
+    fn count_reg(&mut self, count: Value, mask: i64) -> Reg {
+        self.reg(self.shift_count(count, mask))
     }
 
     fn count_operand(&mut self, count: Value, size: u8) -> Place {
         let mask = 8 * i64::from(size) - 1;
         self.immediate(count).map(|count| imm(count & mask)).unwrap_or_else(|| {
-            let count = self.shift_count(count, mask);
+            let count = self.count_reg(count, mask);
             self.copy(RCX, count);
             read(RCX)
         })
@@ -195,7 +169,7 @@ impl X86Selector<'_> {
         };
         let value = if op == Op::Shl { self.reg(value) } else { self.extended(value, size, op == Op::AShr) };
         if !count.is_constant() && self.features.contains(Features::BMI2) {
-            let count = self.shift_count(count, 8 * i64::from(size) - 1);
+            let count = self.count_reg(count, 8 * i64::from(size) - 1);
             self.op(modern, size, &[write(to), spillable(value), read(count)]);
         } else {
             self.copy(to, value);
@@ -228,6 +202,9 @@ impl X86Selector<'_> {
             self.two_address(x86::AND, 4, to, value, imm(1));
         } else if self.cx.bits_of(self.ty(value)) >= 8 * u64::from(size) {
             self.move_value(to, value);
+        } else if value.is_constant() {
+            let reg = self.extended(value, size.max(4), op == Op::SExt);
+            self.copy(to, reg);
         } else {
             let is_positive = op == Op::SExt && self.ir.flags(inst).contains(Flags::NNEG);
             self.extend(to, size, value, op == Op::SExt && !is_positive);
@@ -246,11 +223,7 @@ impl X86Selector<'_> {
             }
             return;
         }
-        let is_signed_half = |parts: &[Value]| match (self.definition(parts[1]), self.immediate(parts[0])) {
-            (Some((Op::AShr, &[low, count])), _) => low == parts[0] && self.immediate(count) == Some(63),
-            (_, low) => low.is_some_and(|low| self.immediate(parts[1]) == Some(low >> 63)),
-        };
-        let signed = is_signed_half(&a) && is_signed_half(&b);
+        let signed = self.is_sign_extension(&a) && self.is_sign_extension(&b);
         let (first, second) = if a[0].is_constant() { (a[0], b[0]) } else { (b[0], a[0]) };
         let (first, second) = (self.reg(first), self.reg(second));
         self.copy(RAX, first);

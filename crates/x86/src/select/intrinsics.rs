@@ -27,25 +27,17 @@ impl X86Selector<'_> {
             Trap | UbsanTrap => self.trap(),
             DebugTrap => _ = self.op(x86::INT3, 0, &[]),
             ClearCache => {}
-            FakeUse => {
-                let regs: Vec<Reg> =
-                    args.iter().filter(|arg| !arg.is_constant()).flat_map(|&arg| self.part_regs(arg)).collect();
-                regs.into_iter().for_each(|reg| self.keep_alive(&[spillable(reg)]));
-            }
             Prefetch => {
                 let (writes, locality) = (!self.cx.is_zero(args[1]), self.immediate(args[2]).unwrap_or(3) as usize % 4);
                 let reads = [x86::PREFETCHNTA, x86::PREFETCHT2, x86::PREFETCHT1, x86::PREFETCHT0][locality];
                 let place = self.memory(args[0]);
-                self.op(
-                    if writes && self.features.contains(Features::PREFETCHW) { x86::PREFETCHW } else { reads },
-                    0,
-                    &[place],
-                );
+                let opcode = if writes && self.features.contains(Features::PREFETCHW) { x86::PREFETCHW } else { reads };
+                self.op(opcode, 0, &[place]);
             }
             VaStart => self.start_variadic(args[0]),
             VaCopy => {
-                let to = self.memory(args[0]);
-                self.copy_memory(to, args[1], VA_LIST_SIZE);
+                let (to, from) = (self.memory(args[0]), self.memory(args[1]));
+                self.copy_memory(to, from, VA_LIST_SIZE);
             }
             StackRestore => {
                 let saved = self.reg(args[0]);
@@ -54,10 +46,6 @@ impl X86Selector<'_> {
             }
             StackSave => self.produce(inst, x86::MOV, read(RSP)),
             ThreadPointer => self.produce(inst, x86::MOV, thread_word(0)),
-            ThreadLocalAddress => {
-                let (to, address) = (self.result(inst), self.reg(args[0]));
-                self.copy(to, address);
-            }
             FrameAddress | ReturnAddress | AddressOfReturnAddress => {
                 self.func.frame.needs_frame_pointer = true;
                 let depth = args.first().and_then(|&depth| self.immediate(depth)).unwrap_or(0).min(1024);
@@ -72,7 +60,7 @@ impl X86Selector<'_> {
                     at(frame, if intrinsic == FrameAddress { 0 } else { 8 }),
                 );
             }
-            ReadRegister => match self.named_register(args[0]) {
+            ReadRegister => match self.readable_register(args[0]) {
                 Some(reg) => self.produce(inst, x86::MOV, read(reg)),
                 Option::None => self.unknown_intrinsic(inst),
             },
@@ -94,20 +82,14 @@ impl X86Selector<'_> {
         }
     }
 
-    fn unknown_intrinsic(&mut self, inst: Inst) {
-        let name = self.unit.name_of(self.ir.operand(inst, 0));
-        self.fail(format!("the intrinsic {} is not supported", name.escape_ascii()));
-    }
-
     fn produce(&mut self, inst: Inst, opcode: Opcode, source: Place) {
         let to = self.result(inst);
         self.op(opcode, 8, &[write(to), source]);
     }
 
     /// Only the stack and frame pointers mean anything when read by name.
-    fn named_register(&mut self, name: Value) -> Option<Reg> {
-        let limpid_ir::Constant::Metadata(md) = self.cx.constant(name)? else { return None };
-        let reg = regs::named(std::str::from_utf8(self.cx.md_string(self.cx.node(md)?.operand(0)?)?).ok()?)?;
+    fn readable_register(&mut self, name: Value) -> Option<Reg> {
+        let reg = regs::named(self.register_name(name)?)?;
         self.func.frame.needs_frame_pointer |= reg == RBP;
         matches!(reg, RSP | RBP).then_some(reg)
     }

@@ -7,7 +7,7 @@ use limpid_mir::{Class, InstFlags, Operand, Reg, Symbol};
 use super::X86Selector;
 use super::integer::arithmetic_opcode;
 use super::operands::*;
-use crate::machine::{SPECIAL, load_opcode, store_opcode};
+use crate::machine::{SPECIAL, load_opcode};
 use crate::opcodes::{self as x86, SEGMENT_FS, SEGMENT_GS, access};
 use crate::regs::{CALLER_SAVED, R11, RAX, RSP, cc};
 
@@ -23,7 +23,7 @@ pub(super) fn thread_word(offset: i32) -> Place {
 impl X86Selector<'_> {
     /// The memory that `pointer` points to.
     #[inline]
-    pub(super) fn memory(&mut self, pointer: Value) -> Place {
+    pub(super) fn pointee(&mut self, pointer: Value) -> Place {
         let address = self.address(pointer, false, is_scale);
         let place = self.place_of(address);
         match self.ty(pointer).address_space() {
@@ -46,32 +46,13 @@ impl X86Selector<'_> {
         memory(base, index, address.offset)
     }
 
-    /// A constant address that instructions can name relative to themselves.
-    #[inline]
-    pub(super) fn nearby_symbol(&self, value: Value) -> Option<(Symbol, i32)> {
-        let (symbol, offset) = self.unit.symbolic(value).filter(|(_, offset)| offset.unsigned_abs() < 1 << 24)?;
-        let is_nearby = match symbol.as_global() {
-            Some(global) => self.unit.is_nearby(global) && self.cx.global(global).tls.is_none(),
-            None => matches!(self.cx.constant(symbol), Some(Constant::BlockAddress { .. })),
-        };
-        is_nearby.then_some((Symbol::Named(symbol), offset as i32))
-    }
-
-    pub(super) fn is_thread_local(&self, value: Value) -> bool {
-        self.unit
-            .symbolic(value)
-            .and_then(|(symbol, _)| symbol.as_global())
-            .is_some_and(|global| self.cx.global(global).tls.is_some())
-    }
-
     /// Puts a constant address, or one in the frame, into `to`.
     pub(super) fn take_address(&mut self, value: Value, to: Reg) {
         let in_frame = self.static_address(value).map(|(slot, offset)| in_slot(slot, offset));
         if let Some(place) = in_frame
             .or_else(|| self.nearby_symbol(value).map(|(symbol, offset)| at_symbol(symbol, access::DIRECT, offset)))
         {
-            self.op(x86::LEA, 8, &[write(to), place]).flags |= InstFlags::REMATERIALIZABLE;
-            return;
+            return self.address_into(to, place);
         }
         let Some((symbol, offset)) = self.unit.symbolic(value) else {
             self.fail("this kind of constant is not supported");
@@ -95,16 +76,9 @@ impl X86Selector<'_> {
     }
 
     fn thread_local_address(&mut self, global: Global, to: Reg) {
-        let (symbol, data) = (Symbol::Named(global.into()), self.cx.global(global));
-        let implied = match (self.unit.is_shared, data.is_dso_local() && !data.is_declaration()) {
-            (true, _) => TlsModel::GeneralDynamic,
-            (false, false) => TlsModel::InitialExec,
-            (false, true) => TlsModel::LocalExec,
-        };
-        // A module that says nothing about how it is linked may end up in a shared library.
-        let is_executable = self.unit.flag("PIE Level") != 0 || data.dso_local;
-        match data.tls.max(is_executable.then_some(implied)) {
-            Some(TlsModel::LocalExec) => {
+        let symbol = Symbol::Named(global.into());
+        match self.tls_model(global) {
+            TlsModel::LocalExec => {
                 let thread = self.new_reg(Type::PTR);
                 self.op(x86::MOV, 8, &[write(thread), thread_word(0)]);
                 self.op(
@@ -116,14 +90,18 @@ impl X86Selector<'_> {
                     ],
                 );
             }
-            Some(TlsModel::InitialExec) => {
+            TlsModel::InitialExec => {
                 self.op(x86::MOV, 8, &[write(to), at_symbol(symbol, access::GOT_THREAD_OFFSET, 0)]);
                 self.op(x86::ADD, 8, &[modify(to), thread_word(0)]);
             }
             _ => {
                 let places = [
                     at_symbol(symbol, access::TLS_INDEX, 0),
-                    self.runtime_function("__tls_get_addr"),
+                    Operand::Symbol {
+                        symbol: Symbol::Named(self.runtime_function("__tls_get_addr")),
+                        access: access::PLT,
+                    }
+                    .into(),
                     IMPLICIT,
                     Operand::Clobbers(CALLER_SAVED).into(),
                     write(RAX),
@@ -169,7 +147,7 @@ impl X86Selector<'_> {
         }
     }
 
-    pub(super) fn load_into(&mut self, to: Reg, ty: Type, place: Place) {
+    pub(super) fn load_from(&mut self, to: Reg, ty: Type, place: Place) {
         let (size, class) = (self.cx.store_size_of(ty) as u8, self.reg_info(ty).class);
         if ty == Type::X86_FP80 {
             self.op(x86::FLDT, 0, &[place]);
@@ -186,7 +164,7 @@ impl X86Selector<'_> {
         self.load_into(to, self.ir.ty(inst), place);
     }
 
-    pub(super) fn store_into(&mut self, place: Place, value: Value) {
+    pub(super) fn store_value(&mut self, place: Place, value: Value) {
         let (ty, size) = (self.ty(value), self.size(value));
         let bits = match self.cx.constant(value) {
             Some(Constant::Float(bits)) if size == 4 => Some(bits as i32),
@@ -200,7 +178,7 @@ impl X86Selector<'_> {
             self.op(x86::MOV, size, &[place, imm(bits)]);
         } else {
             let reg = self.reg(value);
-            self.op(store_opcode(self.reg_info(ty).class, size), size, &[place, read(reg)]);
+            self.store_reg(place, reg, ty);
         }
     }
 
@@ -232,8 +210,8 @@ impl X86Selector<'_> {
             (_, Some(opcode)) if is_old(right) && op.is_commutative() => (opcode, left),
             _ => return false,
         };
-        let other = self.reg_or_immediate(other);
-        self.op(opcode, self.size(value), &[place, other]);
+        let (other, size) = (self.reg_or_immediate(other), self.size(value));
+        self.op(opcode, size, &[place, other]);
         true
     }
 
@@ -294,7 +272,7 @@ impl X86Selector<'_> {
         self.op(x86::AND, 8, &[modify(bytes), imm(-16)]);
         self.op(x86::MOV, 8, &[write(bottom), read(RSP)]);
         self.op(x86::SUB, 8, &[modify(bottom), read(bytes)]);
-        if crate::frame::probes_stack(&self.attrs().function) {
+        if limpid_codegen::frame::probes_stack(&self.attrs().function) {
             self.copy(R11, bottom);
             self.op(x86::PROBE_DOWN, 0, &[IMPLICIT, read(R11), write(RSP)]);
         } else {

@@ -1,6 +1,6 @@
 //! Shuffles. A mask is read as bytes, so one pattern serves lanes of every width.
 
-use limpid_codegen::select::Select;
+use limpid_codegen::select::{Select, mask_matches as matches};
 use limpid_ir::{Inst, Type};
 use limpid_mir::{Opcode, Reg};
 
@@ -31,10 +31,6 @@ fn coarsen(bytes: &[Option<u32>], width: usize) -> Option<Mask> {
         matches(chunk, |position| lane * width as u32 + position).then_some(Some(lane))
     };
     bytes.chunks(width).map(lane).collect()
-}
-
-fn matches(mask: &[Option<u32>], wanted: impl Fn(u32) -> u32) -> bool {
-    mask.iter().zip(0..).all(|(lane, position)| lane.is_none_or(|lane| lane == wanted(position)))
 }
 
 /// Two bits for each of four lanes.
@@ -157,8 +153,7 @@ impl X86Selector<'_> {
 
     pub(super) fn shuffle(&mut self, inst: Inst) {
         let (to, size, operands) = (self.result(inst), self.size(inst.into()), self.ir.operands(inst));
-        let lane = |index: u64| Some(self.cx.as_unsigned(self.cx.constant_member(operands[2], index)?)? as u32);
-        let mask: Mask = (0..self.cx.member_count(self.ir.ty(inst)).unwrap_or(0)).map(lane).collect();
+        let mask = self.shuffle_mask(inst);
         let sources = [operands[0], operands[1]].map(|source| self.reg(source));
         let result = match size.cmp(&self.size(operands[0])) {
             std::cmp::Ordering::Less if mask[0] == Some(0) => sources[0],

@@ -101,10 +101,6 @@ pub fn reaches_lanes(op: Op, bits: u64, features: Features) -> bool {
 }
 
 impl X86Selector<'_> {
-    fn uniform_count(&self, count: Value) -> Option<i64> {
-        self.cx.as_signed(self.cx.splat_value(count)?)
-    }
-
     /// `args` are the operands, or an intrinsic's arguments.
     pub(super) fn vector_op(&mut self, inst: Inst, op: Op, args: &[Value]) {
         let (to, size, element) = (self.result(inst), self.size(inst.into()), self.cx.scalar_type(self.ty(args[0])));

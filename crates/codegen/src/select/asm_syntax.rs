@@ -24,6 +24,12 @@ pub struct Constraint<'a> {
     pub letters: String,
 }
 
+impl Constraint<'_> {
+    pub fn has_any(&self, letters: &str) -> bool {
+        self.letters.contains(|letter| letters.contains(letter))
+    }
+}
+
 pub fn parse_constraints(text: &[u8]) -> Result<Vec<Constraint<'_>>, String> {
     let text = std::str::from_utf8(text).map_err(|_| "inline assembly constraints are not text")?;
     let constraints = text.split(',').filter(|part| !part.is_empty()).map(|part| {
