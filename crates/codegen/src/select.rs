@@ -253,6 +253,10 @@ impl<'a> Selector<'a> {
         if self.absorb(call) { self.result(call) } else { self.new_reg(self.ty(self.ir.operand(call, 1))) }
     }
 
+    pub fn last_emitted(&mut self) -> &mut mir::Inst {
+        self.pending.last_mut().expect("the root has code")
+    }
+
     pub fn copy(&mut self, to: Reg, from: Reg) {
         let size = [to, from].into_iter().find(|reg| reg.is_virtual()).map_or(8, |reg| self.func.reg_info(reg).size);
         self.emit(Opcode::COPY, size, &[Operand::write(to), Operand::read(from)]);

@@ -26,6 +26,7 @@ impl Legalizer<'_, '_> {
             | LaunderInvariantGroup
             | StripInvariantGroup
             | ArithmeticFence => return Some(args[0]),
+            ClearCache if !self.cx.triple.starts_with("x86") => return Some(self.call("__clear_cache", ty, args)),
             IsConstant => return Some(Value::FALSE),
             ObjectSize => return Some(self.cx.signed_int(ty, if self.cx.is_zero(args[1]) { -1 } else { 0 })),
             InvariantStart => return Some(self.cx.poison(ty)),

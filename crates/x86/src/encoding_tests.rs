@@ -1,10 +1,8 @@
 //! Checks every row of the table, over random operands, against the system's assemblers.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
 use limpid_codegen::Sink;
 use limpid_mir::{Opcode, Reg};
+use limpid_testing::assert_assembles_to;
 
 use crate::machine::{Arg, Memory, Real};
 use crate::opcodes::{self as x86, Description, Form, Traits};
@@ -116,21 +114,6 @@ impl Random {
     }
 }
 
-fn assemble(command: &[&str], text: &[u8]) -> Vec<u8> {
-    use object::{Object, ObjectSection};
-    let output = tempfile::NamedTempFile::new().unwrap();
-    let mut assembler = Command::new(command[0])
-        .args(&command[1..])
-        .arg("-o")
-        .arg(output.path())
-        .stdin(Stdio::piped())
-        .spawn()
-        .unwrap();
-    assembler.stdin.take().unwrap().write_all(text).unwrap();
-    assert!(assembler.wait().unwrap().success(), "{} rejects the text", command[0]);
-    let bytes = std::fs::read(output.path()).unwrap();
-    object::File::parse(&*bytes).unwrap().section_by_name(".text").unwrap().data().unwrap().to_vec()
-}
 
 #[test]
 fn every_encoding_agrees_with_the_assemblers() {
@@ -147,18 +130,6 @@ fn every_encoding_agrees_with_the_assemblers() {
             cases.push((text, sink.bytes));
         }
     }
-    let text: Vec<u8> = cases.iter().flat_map(|case| case.0.clone()).collect();
-    for command in [&["x86_64-linux-gnu-as"][..], &["llvm-mc-22", "-triple=x86_64", "-filetype=obj"]] {
-        let theirs = assemble(command, &text);
-        let mut rest = &theirs[..];
-        for (text, ours) in &cases {
-            assert_eq!(
-                rest.split_off(..ours.len()),
-                Some(&ours[..]),
-                "{} on {}",
-                command[0],
-                String::from_utf8_lossy(text)
-            );
-        }
-    }
+    assert_assembles_to(&["x86_64-linux-gnu-as"], &cases);
+    assert_assembles_to(&["llvm-mc-22", "-triple=x86_64", "-filetype=obj"], &cases);
 }

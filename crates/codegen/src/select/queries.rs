@@ -59,6 +59,11 @@ impl<'a> Selector<'a> {
             .then(|| (self.ir.operand(inst, 0), access))
     }
 
+    /// Whether `value` is computed as often as the root, so that computing it again here moves no work into a loop.
+    pub fn is_nearby(&self, value: Value) -> bool {
+        value.as_inst().is_some_and(|inst| self.in_same_loop(inst))
+    }
+
     pub fn use_count(&self, inst: ir::Inst) -> u32 {
         self.facts[inst.index()].uses
     }
