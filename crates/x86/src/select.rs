@@ -18,7 +18,7 @@ mod x87;
 
 use limpid_codegen::select::inline_asm::{Constraint, Kind};
 use limpid_codegen::select::{self, Condition, Convention, Exit, Location, Roles, Select, Selector};
-use limpid_ir::{self as ir, AttrKind, IntPredicate, Intrinsic, Op, Type, Value};
+use limpid_ir::{self as ir, AttrKind, IntPredicate, Op, Type, Value};
 use limpid_mir::{Class, Function, Inst, InstFlags, Operand, Reg, Slot, Symbol};
 use operands::*;
 use smallvec::SmallVec;
