@@ -1,5 +1,7 @@
 //! Encodes a function. Branches start in their shortest form, and grow until all of them reach.
 
+use std::ops::Range;
+
 use limpid_elf::abi::RelocationType;
 use limpid_elf::{Assembled, Listing};
 use limpid_ir::{Align, AttrKind, EntityRef, Global, Value};
@@ -31,6 +33,7 @@ pub(crate) struct Code {
     pub fixups: Vec<Fixup>,
     /// The offset of each instruction in layout order, and then the size.
     pub inst_offsets: Vec<u32>,
+    pub block_offsets: Vec<u32>,
     pub jump_tables: Vec<Vec<u32>>,
     /// Names that code or data elsewhere uses for places in this function.
     pub labels: Vec<(Vec<u8>, u32)>,
@@ -39,6 +42,14 @@ pub(crate) struct Code {
     /// The index and offset of each piece of inline assembly.
     pub snippets: Vec<(usize, u32)>,
     pub listings: Vec<Listing>,
+}
+
+impl Code {
+    /// The instructions in layout order, each with its offset and that of the next.
+    pub fn placed_insts<'a>(&'a self, func: &'a Function) -> impl Iterator<Item = (&'a Inst, Range<u32>)> {
+        let insts = func.layout.iter().flat_map(|&block| &func.blocks[block].insts);
+        insts.zip(self.inst_offsets.windows(2).map(|pair| pair[0]..pair[1]))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -196,6 +207,7 @@ pub(crate) fn emit(
     let mut code = Code { bytes: draft.fill(func, target, backend), align, ..Code::default() };
     let block_offset = |block: Block| draft.offset(draft.blocks[block.index()]);
     code.inst_offsets = places.iter().map(|&place| draft.offset(place)).collect();
+    code.block_offsets = func.blocks.keys().map(block_offset).collect();
     code.jump_tables =
         func.jump_tables.iter().map(|table| table.iter().map(|&block| block_offset(block)).collect()).collect();
     code.snippets = snippets.into_iter().map(|(index, place)| (index, draft.offset(place))).collect();

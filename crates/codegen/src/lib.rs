@@ -3,6 +3,7 @@
 //! Each function goes through [`pipeline`] on its own, in parallel. The results are then placed in source order,
 //! so the object is the same for any number of threads.
 
+mod debug;
 mod emit;
 pub mod frame;
 mod frequency;
@@ -13,8 +14,10 @@ pub mod select;
 mod tail_duplicate;
 mod target;
 mod unit;
+mod unwind;
 
 pub use emit::{Fixup, Sink};
+pub use limpid_debuginfo::Base as FrameBase;
 use limpid_ir::{EntityRef, Module};
 use rayon::prelude::*;
 pub use target::{Backend, Target};

@@ -3,6 +3,7 @@
 mod code;
 mod data;
 mod sections;
+mod tables;
 
 use limpid_elf::{Assembled, Binding, Definition, Object, Section, SectionId, SymbolId, SymbolKind, abi};
 use limpid_ir::{Constant, EntityRef, Global, GlobalKind, Linkage, Value, Visibility};
@@ -53,8 +54,10 @@ pub(crate) fn build(
     builder.place_variables()?;
     builder.place_constructors();
     builder.define_aliases()?;
+    builder.add_unwind_tables(&functions);
     builder.write_constants()?;
     builder.relocate_functions(&functions);
+    builder.add_debug_info(&functions);
     builder.add_notes();
     let mut object = builder.object;
     if let Some(assembled) = assembled {

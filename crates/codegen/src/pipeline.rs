@@ -1,5 +1,6 @@
 //! The passes that one function goes through, in order.
 
+use limpid_debuginfo::{FunctionDebug, UnwindProgram};
 use limpid_elf::{Assembled, Assembler, Snippet};
 use limpid_graph::{CycleInfo, reverse_postorder};
 use limpid_ir::{self as ir, AttrKind, Editor, Global};
@@ -8,7 +9,7 @@ use rayon::prelude::*;
 
 use crate::emit::{self, Code};
 use crate::select::Selector;
-use crate::{Backend, Error, Labels, Target, Unit, frequency, layout, tail_duplicate};
+use crate::{Backend, Error, Labels, Target, Unit, debug, frequency, layout, tail_duplicate, unwind};
 
 /// Attributes that ask for code which limpid does not generate.
 const REFUSED_FLAGS: &[AttrKind] = &[
@@ -34,6 +35,9 @@ const REFUSED_STRINGS: &[&str] = &[
 pub(crate) struct CompiledFunction {
     pub global: Global,
     pub code: Code,
+    pub frame: UnwindProgram,
+    pub exceptions: Option<unwind::ExceptionTable>,
+    pub debug: Option<FunctionDebug>,
 }
 
 /// A function whose machine code is final, but not yet encoded.
@@ -63,6 +67,8 @@ pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::F
         Error::new(message).within(cx, body, inst.and_then(|inst| body.loc(inst)))
     };
     legalized.map_err(|fault| fail(&body, Some(fault.inst), format!("{} is not supported", fault.what)))?;
+
+    Editor::new(cx, &mut body).settle_records();
 
     let selector = Selector::new(unit, &body, backend.vector_bits(), optimize, for_size);
     let mut func = backend.select(selector).map_err(|(inst, message)| fail(&body, Some(inst), message))?;
@@ -153,10 +159,19 @@ impl Finalized<'_> {
     }
 
     /// `snippets` gives the assembler's output, and the index there of this function's first snippet.
-    fn encode(self, unit: &Unit<'_>, target: &dyn Target, snippets: Option<(&Assembled, usize)>) -> CompiledFunction {
+    fn encode(
+        mut self,
+        unit: &Unit<'_>,
+        target: &dyn Target,
+        snippets: Option<(&Assembled, usize)>,
+    ) -> CompiledFunction {
         let global = self.body.global();
         let code = emit::emit(unit, target, &*self.backend, global, &self.func, snippets);
-        CompiledFunction { global, code }
+        let (func, backend) = (&self.func, &*self.backend);
+        let (frame, exceptions) =
+            (unwind::frame_program(target, func, &code), unwind::exception_table(unit.cx, &self.body, func, &code));
+        let debug = debug::describe(debug::Subject { unit, target, backend, func, code: &code }, &mut self.body);
+        CompiledFunction { global, code, frame, exceptions, debug }
     }
 }
 

@@ -309,6 +309,7 @@ pub fn run<'a>(target: &mut impl Select<'a>) -> Result<mir::Function, (ir::Inst,
             {
                 match op {
                     Op::LandingPad { .. } => {}
+                    Op::Call(Intrinsic::EhTypeIdFor, _) => target.type_id(inst),
                     Op::Call(Intrinsic::None, _) => _ = calls::call(target, inst, &[]),
                     Op::Pack => {
                         let first = target.result(inst);

@@ -3,14 +3,16 @@
 use limpid_elf::{Machine, Object};
 use limpid_ir::{self as ir, Align, Global};
 use limpid_legalize::Legality;
-use limpid_mir::{AsmPiece, Function, Inst};
+use limpid_mir::{AsmPiece, Function, Inst, Reg, Slot};
 use limpid_regalloc::Registers;
 
 use crate::select::Selector;
-use crate::{Error, Labels, Sink, Unit};
+use crate::{Error, FrameBase, Labels, Sink, Unit};
 
 pub trait Target: Sync {
     fn machine(&self) -> Machine;
+    /// The number by which unwind tables and debug info name a physical register.
+    fn dwarf_register(&self, reg: Reg) -> u16;
     /// The code generator for one function, with the CPU features that it may use.
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error>;
     /// Appends `count` bytes of instructions that do nothing.
@@ -27,6 +29,8 @@ pub trait Backend: Legality + Send {
     fn complete(&mut self, func: &mut Function) -> Result<(), String>;
     /// After block layout: says how to unwind at each address.
     fn describe_frame(&self, func: &mut Function);
+    /// Where a debugger finds a slot, from the canonical frame address if the distance is fixed.
+    fn slot_address(&self, func: &Function, slot: Slot) -> (FrameBase, i64);
     /// Of functions and of loops.
     fn alignments(&self) -> (Align, Align);
 

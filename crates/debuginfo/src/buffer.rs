@@ -6,6 +6,7 @@ use crate::CodePlace;
 
 pub const ADDRESS_SIZE: u8 = 8;
 
+/// Appends numbers as DWARF and the tables modelled on it spell them.
 pub trait Encode {
     fn unsigned(&mut self, value: u64);
     fn signed(&mut self, value: i64);

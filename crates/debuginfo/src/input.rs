@@ -27,7 +27,7 @@ impl Version {
 #[derive(Clone, Copy, Debug)]
 pub struct LineRow {
     pub offset: u32,
-    /// `None` for code that belongs to no line and to no scope but the function's.
+    /// `None` for the function's opening line, and no scope but the function's.
     pub loc: Option<Loc>,
     /// Keeps the location's scope, but names no line.
     pub is_line_hidden: bool,

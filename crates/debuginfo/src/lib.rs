@@ -15,6 +15,7 @@ mod scopes;
 mod unit;
 mod unwind;
 
+pub use buffer::Encode;
 pub use function::FunctionDebug;
 pub use input::*;
 pub use unit::write_debug_info;

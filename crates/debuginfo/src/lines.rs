@@ -47,7 +47,10 @@ impl Sequence {
                 discriminator = sequence.enter_scope(cx, scope);
             }
             let out = &mut sequence.bytes;
-            let (next_line, next_column) = location.map_or((0, column), |location| (location.line, location.column));
+            let (next_line, next_column) = location.map_or(
+                (if row.loc.is_none() && !row.is_line_hidden { opening_line as u32 } else { 0 }, column),
+                |location| (location.line, location.column),
+            );
             if next_column != column {
                 out.push(DW_LNS_set_column.0);
                 out.unsigned(next_column.into());

@@ -84,11 +84,22 @@ pub struct Function {
     pub address_labels: Vec<(u32, Block)>,
     pub inline_asm: Vec<Vec<AsmPiece>>,
     pub unwind_rules: Vec<UnwindRule>,
+    /// The exception types that the code knows by number; see [`type_id`].
+    pub caught_types: Vec<ir::Value>,
     /// Indexed by IR instruction.
     pub lowered: Vec<Lowered>,
     records: Vec<ir::Record>,
     /// Run `n` of records ends at `record_ends[n - 1]`. Run 0 is empty.
     record_ends: Vec<u32>,
+}
+
+/// The selector by which a landing pad learns that it caught `ty`: its position in `types`, counting from one.
+pub fn type_id(types: &mut Vec<ir::Value>, ty: ir::Value) -> u32 {
+    let position = types.iter().position(|&known| known == ty).unwrap_or_else(|| {
+        types.push(ty);
+        types.len() - 1
+    });
+    position as u32 + 1
 }
 
 impl Function {
@@ -224,6 +235,11 @@ impl Function {
         }
         self.record_ends.push(self.records.len() as u32);
         self.record_ends.len() as u32
+    }
+
+    /// Every debug record that some instruction has, in no particular order.
+    pub fn all_records(&self) -> &[ir::Record] {
+        &self.records
     }
 
     /// The IR's debug records that take effect just before `inst`, in order.

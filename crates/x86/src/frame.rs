@@ -3,9 +3,10 @@
 //! From the top: the return address, the frame pointer if there is one, saved registers, the guard, arrays,
 //! scalars, spills and outgoing arguments.
 
+use limpid_codegen::FrameBase;
 use limpid_codegen::frame::{self, Needs, STACK_ALIGN, Sequence};
 use limpid_ir::{Align, AttrKind, AttrSet};
-use limpid_mir::{Class, Function, Inst, InstFlags, Operand, Reg, RegSet, SlotKind, UnwindRule};
+use limpid_mir::{Class, Function, Inst, InstFlags, Operand, Reg, RegSet, Slot, SlotKind, UnwindRule};
 
 use crate::features::Features;
 use crate::opcodes as x86;
@@ -98,6 +99,15 @@ impl Plan {
             };
         }
         Ok(bottom - top)
+    }
+
+    pub fn slot_address(&self, func: &Function, slot: Slot) -> (FrameBase, i64) {
+        let (base, offset) = (func.frame.slots[slot].base, i64::from(func.frame.slots[slot].offset));
+        match base {
+            RBP => (FrameBase::Frame, offset - 16),
+            _ if self.realign.is_none() => (FrameBase::Frame, offset - func.frame.size as i64),
+            _ => (FrameBase::Register(regs::dwarf_number(base)), offset),
+        }
     }
 
     fn prologue(&mut self, func: &mut Function, saved: &[Reg], size: u64, probes: bool) -> Vec<Inst> {

@@ -15,10 +15,10 @@ mod select;
 
 use features::Features;
 use limpid_codegen::select::Selector;
-use limpid_codegen::{Backend, Error, Labels, Sink, Target, Unit};
+use limpid_codegen::{Backend, Error, FrameBase, Labels, Sink, Target, Unit};
 use limpid_elf::{Machine, Object, Section, abi};
 use limpid_ir::{self as ir, Align, AttrKind, Global};
-use limpid_mir::{AsmPiece, Function, Inst};
+use limpid_mir::{AsmPiece, Function, Inst, Reg, Slot};
 use limpid_regalloc::Registers;
 
 pub struct X86;
@@ -35,6 +35,10 @@ struct Generator<'a> {
 impl Target for X86 {
     fn machine(&self) -> Machine {
         Machine::X86_64
+    }
+
+    fn dwarf_register(&self, reg: Reg) -> u16 {
+        regs::dwarf_number(reg)
     }
 
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error> {
@@ -84,6 +88,10 @@ impl Backend for Generator<'_> {
 
     fn describe_frame(&self, func: &mut Function) {
         self.frame.describe(func);
+    }
+
+    fn slot_address(&self, func: &Function, slot: Slot) -> (FrameBase, i64) {
+        self.frame.slot_address(func, slot)
     }
 
     fn alignments(&self) -> (Align, Align) {

@@ -36,6 +36,16 @@ pub const ORDER: [Reg; 31] = [
     xmm(8), xmm(9), xmm(10), xmm(11), xmm(12), xmm(13), xmm(14), xmm(15),
 ];
 
+/// The psABI numbers the first eight general registers in an order of its own.
+pub fn dwarf_number(reg: Reg) -> u16 {
+    const FIRST_VECTOR: u16 = 17;
+    let number = u16::from(reg.number());
+    match reg.class() {
+        Class::Int => [0, 2, 1, 3, 7, 6, 4, 5].get(usize::from(number)).copied().unwrap_or(number),
+        Class::Vector => FIRST_VECTOR + number,
+    }
+}
+
 /// The name of the low `size` bytes of `reg`, without a `%`.
 pub fn name(reg: Reg, size: u8) -> String {
     const STEMS: [&str; 8] = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"];

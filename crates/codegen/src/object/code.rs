@@ -34,7 +34,7 @@ impl Builder<'_> {
         snippet_places
     }
 
-    fn place_literal(&mut self, value: Value) {
+    pub(super) fn place_literal(&mut self, value: Value) {
         if !self.literals.contains_key(&value) {
             let size = self.unit.cx.size_of(self.unit.cx.constant_type(value)).next_power_of_two().max(4);
             let content = if self.has_relocations(value) { Content::Relocated } else { Content::Constants(size) };

@@ -20,6 +20,7 @@ pub(super) enum Content {
     Zeros,
     ThreadData,
     ThreadZeros,
+    ExceptionTable,
 }
 
 impl Content {
@@ -31,6 +32,7 @@ impl Content {
             Content::Strings(size) => (format!(".rodata.str{size}.{size}"), merge | abi::SHF_STRINGS.0, size),
             Content::Constants(size) => (format!(".rodata.cst{size}"), merge, size),
             Content::Relocated => (".data.rel.ro".to_owned(), write, 0),
+            Content::ExceptionTable => (".gcc_except_table".to_owned(), 0, 0),
             Content::Data => (".data".to_owned(), write, 0),
             Content::Zeros => (".bss".to_owned(), write, 0),
             Content::ThreadData => (".tdata".to_owned(), write | thread, 0),

@@ -283,6 +283,7 @@ fn branching_call<'a, S: Select<'a>>(s: &mut S, inst: ir::Inst) {
     let (ir, from) = (s.ir, s.block);
     let blocks: Vec<Block> = ir.successors(from).iter().map(|_| s.func.new_block()).collect();
     let results = super::calls::call(s, inst, &blocks[1..]);
+    s.note_landing_pad(inst);
     s.emit(Opcode::JUMP, 0, &[Operand::Block(blocks[0])]);
     for (index, (&block, &target)) in blocks.iter().zip(ir.successors(from)).enumerate().rev() {
         s.connect(
@@ -325,6 +326,26 @@ fn branching_call<'a, S: Select<'a>>(s: &mut S, inst: ir::Inst) {
 }
 
 impl Selector<'_> {
+    /// Ends the operands of the call just selected, if it is an `invoke`, with its `landingpad`.
+    fn note_landing_pad(&mut self, invoke: ir::Inst) {
+        let (ir, Op::Invoke(_)) = (self.ir, self.ir.op(invoke)) else { return };
+        let unwind = ir.block_of(invoke).map(|block| ir.successors(block)[1]);
+        let pad = unwind.and_then(|block| ir.insts(block).find(|&inst| ir.op(inst) != Op::Phi));
+        let is_invoke = |inst: &&mut mir::Inst| {
+            inst.is(InstFlags::CALL) && matches!(self.func.operands(inst), [.., Operand::Block(_)])
+        };
+        if let Some((pad, call)) = pad.zip(self.pending.iter_mut().rfind(is_invoke)) {
+            call.operands =
+                self.func.add_operands(&[self.func.operands(call), &[Operand::Imm(pad.index() as i64)]].concat());
+        }
+    }
+
+    /// Selects `llvm.eh.typeid.for`.
+    pub(super) fn type_id(&mut self, call: ir::Inst) {
+        let (to, id) = (self.result(call), mir::type_id(&mut self.func.caught_types, self.ir.operand(call, 1)));
+        self.constant(to, 4, id.into());
+    }
+
     /// Makes the values of a landing pad the last phis of its block.
     fn define_pad(&mut self, pad: ir::Inst, block: Block) {
         if !std::mem::replace(&mut self.facts[pad.index()].done, true) {

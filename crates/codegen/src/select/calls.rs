@@ -206,6 +206,8 @@ pub(super) fn receive_parameters<'a, S: Select<'a>>(s: &mut S) {
             Location::Copied { offset, size, .. } => {
                 let slot = s.incoming(offset, size.into());
                 s.address_into(to, in_slot(slot, 0));
+                // Its users are all selected by now, so only debug info sees this.
+                s.func.lowered[params[passed.argument].as_u32() as usize] = limpid_mir::Lowered::Address(slot, 0);
             }
             Location::Memory(offset) => {
                 let size = s.cx.store_size_of(passed.ty);

@@ -141,6 +141,13 @@ impl Editor<'_> {
         Some(words)
     }
 
+    /// A copy of `record` that names only constants and values that are `available`.
+    pub fn recomputed(&self, record: &DebugRecord, available: impl Fn(Inst) -> bool) -> DebugRecord {
+        let mut record = record.clone();
+        self.salvage(&mut record, available);
+        record
+    }
+
     /// Rewrites `record` to name only constants and values that are `available`, or else ends its variable's value.
     pub(super) fn salvage(&self, record: &mut DebugRecord, available: impl Fn(Inst) -> bool) {
         let is_lost = |value: &Value| value.as_inst().is_some_and(|inst| !available(inst));

@@ -1,0 +1,113 @@
+//! The line table's rows, and the addresses of source labels.
+
+use limpid_debuginfo::{Label, LineRow};
+use limpid_ir::{self as ir, EntityRef, Loc, Md, RecordKind};
+use limpid_mir::{Block, Cfg, Function, InstFlags, Opcode};
+
+use super::Subject;
+
+/// What makes two instructions part of one step: the line, in one copy of one scope's file.
+type Line = (u32, Option<Md>, Option<Md>);
+
+struct Rows<'a> {
+    cx: &'a ir::Context,
+    body: &'a ir::Function,
+    func: &'a Function,
+}
+
+pub(super) fn rows_and_labels(subject: Subject<'_>, body: &ir::Function) -> (Vec<LineRow>, Vec<Label>) {
+    let (func, offsets) = (subject.func, &subject.code.inst_offsets);
+    let lines = Rows { cx: subject.unit.cx, body, func };
+    let (mut rows, mut labels) = (Vec::<LineRow>::with_capacity(offsets.len() / 2), Vec::new());
+    let (mut index, mut in_prologue, mut last_lines) = (0, true, vec![None; func.blocks.len()]);
+    for &block in &func.layout {
+        last_lines[block.index()] = lines.located(block).next_back().map(|loc| lines.line(loc));
+    }
+    for &block in &func.layout {
+        // A block continues a step only if every way into it comes from that step's line.
+        let incoming = func.predecessors(block).iter().map(|from| last_lines[from.index()]);
+        let mut current = incoming.reduce(|first, second| first.filter(|_| first == second)).flatten();
+        let (mut is_first, mut in_epilogue) = (true, false);
+        for inst in &func.blocks[block].insts {
+            let (offset, end) = (offsets[index], offsets[index + 1]);
+            index += 1;
+            for record in func.records_before(inst).iter().map(|&record| body.record(record)) {
+                if record.kind == RecordKind::Label {
+                    labels.push(Label {
+                        label: record.variable,
+                        inlined_at: body.location(record.loc).inlined_at,
+                        offset,
+                    });
+                }
+            }
+            if offset == end || func.is_silent(inst) || inst.opcode == Opcode::UNWIND {
+                continue;
+            }
+            let epilogue_begin = inst.is(InstFlags::EPILOGUE) && !std::mem::replace(&mut in_epilogue, true);
+            let mut row = LineRow {
+                offset,
+                loc: inst.loc,
+                is_line_hidden: false,
+                is_stmt: false,
+                prologue_end: false,
+                epilogue_begin,
+            };
+            match inst.loc {
+                Some(loc) if body.location(loc).line != 0 => {
+                    row.is_stmt = current.replace(lines.line(loc)) != current;
+                    row.prologue_end = std::mem::take(&mut in_prologue);
+                }
+                _ if in_prologue => continue,
+                // Code without a line borrows one from its own block, never from another branch.
+                _ if is_first => {
+                    row.loc = lines.located(block).next().or(inst.loc);
+                    row.is_line_hidden = row.loc.is_none();
+                }
+                None if epilogue_begin => {
+                    row =
+                        LineRow { offset, epilogue_begin, is_stmt: false, prologue_end: false, ..rows[rows.len() - 1] }
+                }
+                None => continue,
+                Some(_) => {}
+            }
+            is_first = false;
+            let is_repeat =
+                rows.last().is_some_and(|last| last.loc == row.loc && last.is_line_hidden == row.is_line_hidden);
+            if !is_repeat || row.is_stmt || row.epilogue_begin {
+                rows.push(row);
+            }
+        }
+        // A breakpoint on the function must be reached once, on every path.
+        if in_prologue && !matches!(func.successors(block), &[next] if func.predecessors(next).len() == 1) {
+            in_prologue = false;
+            let offset = offsets[index - func.blocks[block].insts.len() + func.blocks[block].terminators_start()];
+            rows.push(LineRow {
+                offset,
+                loc: None,
+                is_line_hidden: false,
+                is_stmt: true,
+                prologue_end: true,
+                epilogue_begin: false,
+            });
+        }
+    }
+    (rows, labels)
+}
+
+impl Rows<'_> {
+    /// The locations of a block's instructions that have code and a line.
+    fn located(&self, block: Block) -> impl DoubleEndedIterator<Item = Loc> {
+        let locs =
+            self.func.blocks[block].insts.iter().filter(|inst| !self.func.is_silent(inst)).filter_map(|inst| inst.loc);
+        locs.filter(|&loc| self.body.location(loc).line != 0)
+    }
+
+    fn line(&self, loc: Loc) -> Line {
+        let location = self.body.location(loc);
+        (
+            location.line,
+            self.cx.node(location.scope).and_then(|scope| scope.reference(ir::Field::File)),
+            location.inlined_at,
+        )
+    }
+}
