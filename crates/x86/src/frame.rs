@@ -105,7 +105,7 @@ impl Plan {
         let (base, offset) = (func.frame.slots[slot].base, i64::from(func.frame.slots[slot].offset));
         match base {
             RBP => (FrameBase::Frame, offset - 16),
-            _ if self.realign.is_none() => (FrameBase::Frame, offset - func.frame.size as i64),
+            _ if self.needs.realign.is_none() => (FrameBase::Frame, offset - func.frame.size as i64),
             _ => (FrameBase::Register(regs::dwarf_number(base)), offset),
         }
     }
