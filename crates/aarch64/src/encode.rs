@@ -65,7 +65,19 @@ fn field_bits(field: Field, value: i64, inst: &Real<'_>) -> u32 {
     let (bits, lane) = (value as u32, u32::from(inst.variant));
     let within = |width: u8| bits & ((1 << width) - 1);
     match field {
-        G(at) | Sp(at) | W(at) | X(at) | Gv(at) | F(at) | Fv(at) | V(at) | Whole(at) | Data(at) | Bits(at, _) | Position(at) | Cond(at) => bits << at,
+        G(at)
+        | Sp(at)
+        | W(at)
+        | X(at)
+        | Gv(at)
+        | F(at)
+        | Fv(at)
+        | V(at)
+        | Whole(at)
+        | Data(at)
+        | Bits(at, _)
+        | Position(at)
+        | Cond(at) => bits << at,
         Extended => bits << 16,
         Base => bits << 5,
         WriteBack | Page => 0,
@@ -90,7 +102,12 @@ fn field_bits(field: Field, value: i64, inst: &Real<'_>) -> u32 {
 pub fn encode(inst: &Real<'_>, sink: &mut Sink) {
     let row = opcodes::describe(inst.opcode).expect("an AArch64 opcode");
     let (mut word, offset) = (sized(row.bits, row.sizing, inst.size, inst.variant), sink.bytes.len() as u32);
-    sink.fixups.extend(inst.descriptor.map(|symbol| Fixup { offset, kind: abi::R_AARCH64_TLSDESC_CALL, symbol, addend: 0 }));
+    sink.fixups.extend(inst.descriptor.map(|symbol| Fixup {
+        offset,
+        kind: abi::R_AARCH64_TLSDESC_CALL,
+        symbol,
+        addend: 0,
+    }));
     for (&field, &arg) in row.fields.iter().zip(inst.args) {
         let value = match arg {
             Arg::Reg(reg) => reg.number().into(),

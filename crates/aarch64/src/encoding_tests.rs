@@ -1,8 +1,8 @@
 //! Checks every member of every row of the table, over random operands, against the system's assemblers.
 
 use limpid_codegen::Sink;
-use limpid_testing::assert_assembles_to;
 use limpid_mir::Opcode;
+use limpid_testing::assert_assembles_to;
 
 use crate::immediates;
 use crate::machine::{Arg, Real};
@@ -33,7 +33,9 @@ fn random_args(random: &mut fastrand::Rng, opcode: Opcode, row: &Description, si
             Imm12 | Scaled => random.i64(1..4096),
             Shift12 => 12 * random.i64(0..2),
             Shift16 => 16 * random.i64(0..bits / 16),
-            Logical => immediates::logical(((1u64 << random.u32(1..16)) - 1).rotate_left(random.u32(..16)), size).unwrap(),
+            Logical => {
+                immediates::logical(((1u64 << random.u32(1..16)) - 1).rotate_left(random.u32(..16)), size).unwrap()
+            }
             Float => random.i64(0..256),
             Unscaled => random.i64(-256..256),
             PairOffset => random.i64(-64..64),

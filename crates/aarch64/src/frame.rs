@@ -30,7 +30,9 @@ fn adopt(func: &mut Function, real: &Real<'_>, model: &Inst, is_last: bool) -> I
     let operands = real.args.iter().enumerate().map(|(index, &arg)| match (arg, own) {
         (Arg::Reg(reg), Some(own)) if index == 0 && own.reg == reg => Operand::Reg(own),
         (Arg::Reg(reg), _) if index == 0 && real.opcode == MOVK => Operand::modify(reg),
-        (Arg::Reg(reg), _) => Operand::Reg(RegOperand::new(reg, if index == 0 && writes_first { Role::Def } else { Role::Use })),
+        (Arg::Reg(reg), _) => {
+            Operand::Reg(RegOperand::new(reg, if index == 0 && writes_first { Role::Def } else { Role::Use }))
+        }
         (Arg::Imm(value), _) => Operand::Imm(value),
         _ => Operand::None,
     });
@@ -77,15 +79,22 @@ impl Plan {
             Class::Int => !features.reserved.contains(reg) && (reg != BASE || !func.frame.is_dynamic),
             Class::Vector => features.vectors,
         };
-        Plan { allocation_order: regs::ORDER.into_iter().filter(is_free).collect(), needs: Needs::of(func, attrs), rules: Vec::new() }
+        Plan {
+            allocation_order: regs::ORDER.into_iter().filter(is_free).collect(),
+            needs: Needs::of(func, attrs),
+            rules: Vec::new(),
+        }
     }
 
     pub fn build(&mut self, func: &mut Function, optimize: bool) -> Result<(), String> {
-        let reserved: RegSet = func.frame.is_dynamic.then_some(BASE).into_iter().chain(self.needs.frame_pointer.then_some(FP)).collect();
+        let reserved: RegSet =
+            func.frame.is_dynamic.then_some(BASE).into_iter().chain(self.needs.frame_pointer.then_some(FP)).collect();
         let written = frame::written_registers(func, reserved)? | reserved;
         let has_record = func.frame.has_calls || written.contains(FP) || written.contains(LR);
-        let saved: Vec<Reg> = [FP, LR].into_iter().filter(|_| has_record).chain((written & CALLEE_SAVED).iter()).collect();
-        let groups: Vec<&[Reg]> = saved.chunk_by(|a, b| a.class() == b.class()).flat_map(|class| class.chunks(2)).collect();
+        let saved: Vec<Reg> =
+            [FP, LR].into_iter().filter(|_| has_record).chain((written & CALLEE_SAVED).iter()).collect();
+        let groups: Vec<&[Reg]> =
+            saved.chunk_by(|a, b| a.class() == b.class()).flat_map(|class| class.chunks(2)).collect();
         let size = self.lay_out(func, 16 * groups.len() as u64)?;
         resolve_slots(func);
         if groups.is_empty() && size == 0 {
@@ -94,7 +103,12 @@ impl Plan {
         let probes = self.needs.probes && size + self.needs.realign.map_or(0, Align::bytes) > UNPROBED;
         let (prologue, epilogue) = (self.prologue(func, &groups, size, probes), self.epilogue(func, &groups, size));
         let movable = optimize && !func.frame.returns_twice && self.needs.realign.is_none();
-        frame::insert(func, prologue, &epilogue, movable.then(|| saved.iter().copied().chain([SP]).collect::<RegSet>() - RegSet::of(&[LR])));
+        frame::insert(
+            func,
+            prologue,
+            &epilogue,
+            movable.then(|| saved.iter().copied().chain([SP]).collect::<RegSet>() - RegSet::of(&[LR])),
+        );
         Ok(())
     }
 
@@ -123,7 +137,12 @@ impl Plan {
             if offset == 0 {
                 code.frame_address(SP, saved);
             }
-            self.rules.extend(group.iter().zip([0, 8]).map(|(&reg, at)| UnwindRule::Saved { reg, offset: (offset + at) as i32 - saved as i32 }));
+            self.rules.extend(
+                group
+                    .iter()
+                    .zip([0, 8])
+                    .map(|(&reg, at)| UnwindRule::Saved { reg, offset: (offset + at) as i32 - saved as i32 }),
+            );
         }
         let (reg, offset) = if self.needs.frame_pointer { (FP, saved) } else { (SP, saved + size) };
         if self.needs.frame_pointer {
@@ -135,11 +154,17 @@ impl Plan {
         if probes || self.needs.realign.is_some() || immediates::arithmetic(size).is_none() {
             add_offset(&mut code, SCRATCH, SP, -(size as i64));
             match self.needs.realign.and_then(|align| immediates::logical(align.bytes().wrapping_neg(), 8)) {
-                Some(mask) => _ = code.add(AND_IMM, &[Operand::write(SCRATCH), Operand::read(SCRATCH), Operand::Imm(mask)]),
+                Some(mask) => {
+                    _ = code.add(AND_IMM, &[Operand::write(SCRATCH), Operand::read(SCRATCH), Operand::Imm(mask)])
+                }
                 None if reg == SP => code.frame_address(SCRATCH, offset),
                 None => {}
             }
-            if probes { _ = code.add(PROBE_DOWN, &[Operand::read(SCRATCH), Operand::write(SP)]) } else { add_offset(&mut code, SP, SCRATCH, 0) }
+            if probes {
+                _ = code.add(PROBE_DOWN, &[Operand::read(SCRATCH), Operand::write(SP)])
+            } else {
+                add_offset(&mut code, SP, SCRATCH, 0)
+            }
         } else {
             add_offset(&mut code, SP, SP, -(size as i64));
         }
@@ -180,7 +205,9 @@ impl Plan {
 
 /// Selection names a slot as the base of an `add`, or of an unscaled access, with any offset.
 fn resolve_slots(func: &mut Function) {
-    let names_slot = |func: &Function, inst: &Inst| matches!((inst.opcode, func.operands(inst)), (ADD_IMM | LDUR | STUR, [_, Operand::Slot(_), ..]));
+    let names_slot = |func: &Function, inst: &Inst| {
+        matches!((inst.opcode, func.operands(inst)), (ADD_IMM | LDUR | STUR, [_, Operand::Slot(_), ..]))
+    };
     for index in 0..func.layout.len() {
         let block = func.layout[index];
         if !func.blocks[block].insts.iter().any(|inst| names_slot(func, inst)) {
@@ -188,7 +215,9 @@ fn resolve_slots(func: &mut Function) {
         }
         let mut resolved = Vec::new();
         for inst in std::mem::take(&mut func.blocks[block].insts) {
-            let (true, &[first, Operand::Slot(slot), Operand::Imm(offset), ..]) = (names_slot(func, &inst), func.operands(&inst)) else {
+            let (true, &[first, Operand::Slot(slot), Operand::Imm(offset), ..]) =
+                (names_slot(func, &inst), func.operands(&inst))
+            else {
                 resolved.push(inst);
                 continue;
             };

@@ -20,7 +20,8 @@ pub fn logical(value: u64, size: u8) -> Option<i64> {
     let start = (value & !value.rotate_left(1)).trailing_zeros();
     let run = value.rotate_right(start).trailing_ones();
     let (rotation, length) = ((period - start) % period, (!(2 * period - 1) & 0x3f) | (run - 1));
-    (value.rotate_right(start) & ones(period) == ones(run)).then(|| i64::from(u32::from(period == 64) << 12 | rotation << 6 | length))
+    (value.rotate_right(start) & ones(period) == ones(run))
+        .then(|| i64::from(u32::from(period == 64) << 12 | rotation << 6 | length))
 }
 
 /// The number that [`logical`] gave `field` for.
@@ -46,7 +47,10 @@ pub fn float_value(field: i64) -> f64 {
 
 /// The halfwords of `value` that differ from `background`, with their shifts.
 pub fn halfwords(value: u64, size: u8, background: u16) -> impl Iterator<Item = (u16, i64)> + Clone {
-    (0..8 * i64::from(size)).step_by(16).map(move |shift| ((value >> shift) as u16, shift)).filter(move |part| part.0 != background)
+    (0..8 * i64::from(size))
+        .step_by(16)
+        .map(move |shift| ((value >> shift) as u16, shift))
+        .filter(move |part| part.0 != background)
 }
 
 #[cfg(test)]
@@ -58,7 +62,8 @@ mod tests {
         let mut count = 0;
         for period in [2, 4, 8, 16, 32, 64] {
             for (run, rotation) in (1..period).flat_map(|run| (0..period).map(move |rotation| (run, rotation))) {
-                let value = (0..64).step_by(period as usize).fold(0, |bits, at| bits | ones(run) << at).rotate_right(rotation);
+                let value =
+                    (0..64).step_by(period as usize).fold(0, |bits, at| bits | ones(run) << at).rotate_right(rotation);
                 assert_eq!(logical(value, 8).map(|field| logical_value(field, 8)), Some(value));
                 count += 1;
             }
@@ -70,6 +75,9 @@ mod tests {
     #[test]
     fn floats_round_trip() {
         assert!((0..256).all(|field| float(float_value(field).to_bits(), 8) == Some(field)));
-        assert_eq!((float(1f32.to_bits().into(), 4), float(0.1f64.to_bits(), 8), float(0, 8)), (Some(0x70), None, None));
+        assert_eq!(
+            (float(1f32.to_bits().into(), 4), float(0.1f64.to_bits(), 8), float(0, 8)),
+            (Some(0x70), None, None)
+        );
     }
 }

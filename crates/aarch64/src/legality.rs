@@ -20,15 +20,25 @@ impl Legality for Generator<'_> {
             Op::Add | Op::Sub | Op::Mul => true,
             Op::FpExt | Op::FpTrunc => [result, operand].into_iter().all(|ty| is_hardware(ty) || ty == Type::HALF),
             Op::SiToFp | Op::UiToFp => is_hardware(result) && is_word(operand),
-            Op::FpToSi | Op::FpToUi | Op::Call(Intrinsic::FpToSiSat | Intrinsic::FpToUiSat, _) => is_word(result) && is_hardware(operand),
+            Op::FpToSi | Op::FpToUi | Op::Call(Intrinsic::FpToSiSat | Intrinsic::FpToUiSat, _) => {
+                is_word(result) && is_hardware(operand)
+            }
             Op::AtomicRmw(update, _) => {
-                self.features.lse && update <= RmwOp::UMin && update != RmwOp::Nand && (operand.is_pointer() || operand.int_bits().is_some_and(|bits| bits <= 64))
+                self.features.lse
+                    && update <= RmwOp::UMin
+                    && update != RmwOp::Nand
+                    && (operand.is_pointer() || operand.int_bits().is_some_and(|bits| bits <= 64))
             }
             Op::FCmp(_) | Op::Call(Intrinsic::Fma | Intrinsic::FMulAdd, _) => is_hardware(operand),
             Op::Call(intrinsic, _) if operand.is_int() => {
                 use Intrinsic::*;
-                let arithmetic = matches!(intrinsic, SMax | SMin | UMax | UMin | Abs | SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow);
-                (is_word(operand) && (arithmetic || matches!(intrinsic, Ctlz | Cttz | BitReverse | BSwap | FShl | FShr))) || (intrinsic, operand) == (BSwap, Type::I16)
+                let arithmetic = matches!(
+                    intrinsic,
+                    SMax | SMin | UMax | UMin | Abs | SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow
+                );
+                (is_word(operand)
+                    && (arithmetic || matches!(intrinsic, Ctlz | Cttz | BitReverse | BSwap | FShl | FShr)))
+                    || (intrinsic, operand) == (BSwap, Type::I16)
             }
             _ => is_hardware(operand) && float::opcodes(op).is_some(),
         }

@@ -41,14 +41,20 @@ impl Features {
                 (_, Some(reg)) if enabled => features.reserved.insert(reg),
                 ("lse", _) => features.lse = enabled,
                 ("neon" | "fp-armv8", _) if !enabled => features.vectors = false,
-                ("strict-align" | "tagged-globals" | "harden-sls-blr" | "harden-sls-retbr" | "execute-only", _) if enabled => {
+                ("strict-align" | "tagged-globals" | "harden-sls-blr" | "harden-sls-retbr" | "execute-only", _)
+                    if enabled =>
+                {
                     return Err(format!("the target feature '{name}' is not supported"));
                 }
                 _ => {}
             }
         }
-        let protections = ["sign-return-address", "branch-target-enforcement", "guarded-control-stack", "ptrauth-returns"];
-        match protections.into_iter().find(|key| attrs.string(key).is_some_and(|value| value != b"none" && value != b"false")) {
+        let protections =
+            ["sign-return-address", "branch-target-enforcement", "guarded-control-stack", "ptrauth-returns"];
+        match protections
+            .into_iter()
+            .find(|key| attrs.string(key).is_some_and(|value| value != b"none" && value != b"false"))
+        {
             Some(key) => Err(format!("the attribute '{key}' is not supported")),
             None => Ok(features),
         }
@@ -125,19 +131,31 @@ impl Backend for Generator<'_> {
 
     fn encode_branch(&self, func: &Function, branch: &Inst, size: u8, distance: i64, out: &mut Vec<u8>) {
         let mut sink = Sink { bytes: std::mem::take(out), fixups: Vec::new() };
-        machine::expand_branch(func, branch, size, machine::Arg::Imm(distance - i64::from(size - 4)), &mut |real| encode::encode(real, &mut sink));
+        machine::expand_branch(func, branch, size, machine::Arg::Imm(distance - i64::from(size - 4)), &mut |real| {
+            encode::encode(real, &mut sink)
+        });
         *out = sink.bytes;
     }
 
     fn print(&self, func: &Function, inst: &Inst, labels: &Labels<'_>, out: &mut Vec<u8>) {
-        machine::expand(func, inst, &mut |real| print::instruction(real, &|out, symbol| labels.write(out, symbol), "", out));
+        machine::expand(func, inst, &mut |real| {
+            print::instruction(real, &|out, symbol| labels.write(out, symbol), "", out)
+        });
     }
 
     fn print_branch(&self, func: &Function, branch: &Inst, size: u8, label: &str, out: &mut Vec<u8>) {
-        machine::expand_branch(func, branch, size, machine::Arg::Label, &mut |real| print::instruction(real, &|_, _| {}, label, out));
+        machine::expand_branch(func, branch, size, machine::Arg::Label, &mut |real| {
+            print::instruction(real, &|_, _| {}, label, out)
+        });
     }
 
-    fn inline_asm_text(&self, func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &Labels<'_>) -> Result<Vec<u8>, String> {
+    fn inline_asm_text(
+        &self,
+        func: &Function,
+        inst: &Inst,
+        pieces: &[AsmPiece],
+        labels: &Labels<'_>,
+    ) -> Result<Vec<u8>, String> {
         print::inline_asm(func, inst, pieces, labels)
     }
 }

@@ -43,7 +43,8 @@ pub fn addressing(loads: bool, size: u8, offset: i64) -> Option<(Opcode, i64)> {
 }
 
 pub fn constant(out: &mut Out<'_>, to: Reg, size: u8, value: i64) {
-    let (value, size) = if size <= 4 || u32::try_from(value).is_ok() { (u64::from(value as u32), 4) } else { (value as u64, 8) };
+    let (value, size) =
+        if size <= 4 || u32::try_from(value).is_ok() { (u64::from(value as u32), 4) } else { (value as u64, 8) };
     let count = |background| immediates::halfwords(value, size, background).count();
     let (first, background) = if count(u16::MAX) < count(0) { (MOVN, u16::MAX) } else { (MOVZ, 0) };
     if let Some(field) = immediates::logical(value, size).filter(|_| count(background) > 1) {
@@ -98,7 +99,8 @@ pub fn arg_of(operand: &Operand) -> Arg {
 
 fn copy(out: &mut Out<'_>, func: &Function, size: u8, to: Reg, from: Arg) {
     let mut through_slot = |loads: bool, slot, data: Arg| {
-        let (slot, kind) = (&func.frame.slots[slot], if let Arg::Reg(reg) = data { data_kind(reg.class()) } else { data::INT });
+        let (slot, kind) =
+            (&func.frame.slots[slot], if let Arg::Reg(reg) = data { data_kind(reg.class()) } else { data::INT });
         access(out, loads, size, kind, data, slot.base, slot.offset.into());
     };
     match (to.as_slot(), from) {
@@ -119,12 +121,16 @@ pub fn expand(func: &Function, inst: &Inst, out: &mut Out<'_>) {
     let number = |value: u8| Arg::Imm(value.into());
     match (inst.opcode, args) {
         (Opcode::COPY, [Arg::Reg(to), from, ..]) => copy(out, func, size, to, from),
-        (Opcode::CONSTANT, [Arg::Reg(to), Arg::Imm(0), ..]) if to.as_slot().is_some() => copy(out, func, size, to, Arg::Zero),
+        (Opcode::CONSTANT, [Arg::Reg(to), Arg::Imm(0), ..]) if to.as_slot().is_some() => {
+            copy(out, func, size, to, Arg::Zero)
+        }
         (Opcode::CONSTANT, [Arg::Reg(to), Arg::Imm(value), ..]) if to.as_slot().is_some() => {
             constant(out, crate::regs::SECOND_SCRATCH, size, value);
             copy(out, func, size, to, second);
         }
-        (Opcode::CONSTANT, [Arg::Reg(to), ..]) if to.class() == Class::Vector => put(out, V_ZERO, 16, 0, &[args[0], Arg::Imm(0)]),
+        (Opcode::CONSTANT, [Arg::Reg(to), ..]) if to.class() == Class::Vector => {
+            put(out, V_ZERO, 16, 0, &[args[0], Arg::Imm(0)])
+        }
         (Opcode::CONSTANT, [Arg::Reg(to), Arg::Imm(value), ..]) => constant(out, to, size, value),
         (MOV_ADDRESS, [to, Arg::Symbol(symbol, _), ..]) => {
             put(out, ADRP, 8, 0, &[to, Arg::Symbol(symbol, access::PAGE)]);
@@ -135,7 +141,8 @@ pub fn expand(func: &Function, inst: &Inst, out: &mut Out<'_>) {
             put(out, LDR, 8, data::INT, &[to, to, Arg::Symbol(symbol, page + 1)]);
         }
         (TLS_CALL, [Arg::Symbol(symbol, _), ..]) => {
-            let ([descriptor, resolver], low) = ([x(0), x(1)].map(Arg::Reg), Arg::Symbol(symbol, access::DESCRIPTOR_LOW));
+            let ([descriptor, resolver], low) =
+                ([x(0), x(1)].map(Arg::Reg), Arg::Symbol(symbol, access::DESCRIPTOR_LOW));
             put(out, ADRP, 8, 0, &[descriptor, Arg::Symbol(symbol, access::DESCRIPTOR_PAGE)]);
             put(out, LDR, 8, data::INT, &[resolver, descriptor, low]);
             put(out, ADD_IMM, 8, 0, &[descriptor, descriptor, low, Arg::Imm(0)]);
@@ -172,7 +179,9 @@ pub fn expand(func: &Function, inst: &Inst, out: &mut Out<'_>) {
             put(out, ADD_IMM, 8, 0, &[stack, bottom, Arg::Imm(0), Arg::Imm(0)]);
             put(out, LDR, 8, data::INT, &[Arg::Zero, stack, Arg::Imm(0)]);
         }
-        _ => put(out, inst.opcode, size, inst.variant, &args[..describe(inst.opcode).map_or(0, |row| row.fields.len())]),
+        _ => {
+            put(out, inst.opcode, size, inst.variant, &args[..describe(inst.opcode).map_or(0, |row| row.fields.len())])
+        }
     }
 }
 
@@ -182,8 +191,12 @@ pub fn expand_branch(func: &Function, branch: &Inst, size: u8, target: Arg, out:
         let (code, near) = if size == 8 { (code ^ 1, Arg::Imm(8)) } else { (code, target) };
         let tested = |index: usize| arg_of(&func.operands(branch)[index]);
         match code {
-            cc::IS_ZERO | cc::NOT_ZERO => put(out, if code == cc::IS_ZERO { CBZ } else { CBNZ }, branch.size, 0, &[tested(1), near]),
-            cc::BIT_CLEAR | cc::BIT_SET => put(out, if code == cc::BIT_CLEAR { TBZ } else { TBNZ }, branch.size, 0, &[tested(1), tested(2), near]),
+            cc::IS_ZERO | cc::NOT_ZERO => {
+                put(out, if code == cc::IS_ZERO { CBZ } else { CBNZ }, branch.size, 0, &[tested(1), near])
+            }
+            cc::BIT_CLEAR | cc::BIT_SET => {
+                put(out, if code == cc::BIT_CLEAR { TBZ } else { TBNZ }, branch.size, 0, &[tested(1), tested(2), near])
+            }
             _ => put(out, B_COND, 8, 0, &[Arg::Imm(code.into()), near]),
         }
     }

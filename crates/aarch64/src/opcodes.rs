@@ -29,8 +29,18 @@ pub mod access {
     pub const DESCRIPTOR_PAGE: u8 = 8;
     pub const DESCRIPTOR_LOW: u8 = 9;
 
-    pub const PREFIXES: [&str; 10] =
-        ["", ":lo12:", ":got:", ":got_lo12:", ":gottprel:", ":gottprel_lo12:", ":tprel_hi12:", ":tprel_lo12_nc:", ":tlsdesc:", ":tlsdesc_lo12:"];
+    pub const PREFIXES: [&str; 10] = [
+        "",
+        ":lo12:",
+        ":got:",
+        ":got_lo12:",
+        ":gottprel:",
+        ":gottprel_lo12:",
+        ":tprel_hi12:",
+        ":tprel_lo12_nc:",
+        ":tlsdesc:",
+        ":tlsdesc_lo12:",
+    ];
 }
 
 /// The second operand's shift is `kind << 6 | amount`, and its extension `kind << 3 | amount`.
@@ -368,7 +378,9 @@ impl Description {
 
     /// Each size and variant that the family has.
     pub fn members(&self) -> Vec<(u8, u8)> {
-        let cross = |sizes: &[u8], variants: &[u8]| sizes.iter().flat_map(|&size| variants.iter().map(move |&variant| (size, variant))).collect::<Vec<_>>();
+        let cross = |sizes: &[u8], variants: &[u8]| {
+            sizes.iter().flat_map(|&size| variants.iter().map(move |&variant| (size, variant))).collect::<Vec<_>>()
+        };
         let signed = |members: &[(u8, u8)]| if self.has(Traits::LOADS) { members.to_vec() } else { Vec::new() };
         match self.sizing {
             Sizing::Fixed | Sizing::Macro => vec![(8, 0)],
@@ -376,12 +388,24 @@ impl Description {
             Sizing::Implied if self.fields.contains(&TestedBit) => cross(&[4, 8], &[0]),
             Sizing::Access => cross(&[1, 2, 4, 8], &[0]),
             Sizing::Single => {
-                let extending = signed(&[(1, data::SIGNED_WORD), (2, data::SIGNED_WORD), (1, data::SIGNED), (2, data::SIGNED), (4, data::SIGNED)]);
+                let extending = signed(&[
+                    (1, data::SIGNED_WORD),
+                    (2, data::SIGNED_WORD),
+                    (1, data::SIGNED),
+                    (2, data::SIGNED),
+                    (4, data::SIGNED),
+                ]);
                 [cross(&[1, 2, 4, 8], &[data::INT]), cross(&[1, 2, 4, 8, 16], &[data::VECTOR]), extending].concat()
             }
-            Sizing::Pair => [cross(&[4, 8], &[data::INT]), cross(&[4, 8, 16], &[data::VECTOR]), signed(&[(4, data::SIGNED)])].concat(),
+            Sizing::Pair => {
+                [cross(&[4, 8], &[data::INT]), cross(&[4, 8, 16], &[data::VECTOR]), signed(&[(4, data::SIGNED)])]
+                    .concat()
+            }
             Sizing::FloatToFloat => cross(&[2, 4, 8], &[2, 4, 8]).into_iter().filter(|(to, from)| to != from).collect(),
-            Sizing::Convert => cross(&[4, 8], &[4, 8]).into_iter().filter(|(float, int)| float == int || !self.name.starts_with("FMOV")).collect(),
+            Sizing::Convert => cross(&[4, 8], &[4, 8])
+                .into_iter()
+                .filter(|(float, int)| float == int || !self.name.starts_with("FMOV"))
+                .collect(),
             Sizing::Lanes if self.has(Traits::NARROW_LANES) => cross(&[16], &[1, 2, 4]),
             Sizing::Lanes | Sizing::Implied => cross(&[16], &[1, 2, 4, 8]),
             Sizing::FloatLanes => cross(&[16], &[4, 8]),

@@ -42,7 +42,9 @@ fn operand(inst: &Real<'_>, fields: &[Field], index: usize) -> String {
         (field, Arg::Zero) => regs::name(None, register_size(field, size, lane, number(index + 1))),
         (Cond(_), _) => cc::NAMES[value as usize].to_owned(),
         (Shift | Shift12 | Shift16 | IndexScaled, _) if value == 0 => String::new(),
-        (Shift | Shift12 | Shift16, _) => format!(", {} #{}", ["lsl", "lsr", "asr", "ror"][value as usize >> 6], value & 63),
+        (Shift | Shift12 | Shift16, _) => {
+            format!(", {} #{}", ["lsl", "lsr", "asr", "ror"][value as usize >> 6], value & 63)
+        }
         (Extend, _) => format!(", {} #{}", EXTENSIONS[value as usize >> 3], value & 7),
         (Logical, _) => format!("#{:#x}", immediates::logical_value(value, size)),
         (Float, _) => format!("#{:.8}", immediates::float_value(value)),
@@ -80,7 +82,9 @@ pub fn instruction(inst: &Real<'_>, symbols: &dyn Fn(&mut Vec<u8>, Symbol), labe
             Some(Arg::Label) => out.extend(label.bytes()),
             Some(_) => out.extend(operand(inst, row.fields, usize::from(key - b'0')).bytes()),
             None if inst.variant >= data::SIGNED_WORD => out.extend([b's', b"bhw"[inst.size.ilog2() as usize]]),
-            None if inst.variant == data::INT && inst.size < 4 && row.sizing != Sizing::Pair => out.push(lane_letter(inst.size) as u8),
+            None if inst.variant == data::INT && inst.size < 4 && row.sizing != Sizing::Pair => {
+                out.push(lane_letter(inst.size) as u8)
+            }
             None => {}
         }
     }
@@ -95,7 +99,9 @@ pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &La
                 out.extend_from_slice(literal);
                 continue;
             }
-            AsmPiece::Operand { position, size, modifier } => (&func.operands(inst)[position as usize..], size, modifier),
+            AsmPiece::Operand { position, size, modifier } => {
+                (&func.operands(inst)[position as usize..], size, modifier)
+            }
         };
         let text = match (operands, modifier) {
             (&[Operand::Block(block), ..], _) => labels.block(block),
@@ -105,12 +111,22 @@ pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &La
                 labels.write(&mut out, symbol);
                 if offset == 0 { String::new() } else { format!("{offset:+}") }
             }
-            (&[Operand::Memory { .. }, Operand::Reg(base), ..], _) | (&[Operand::Reg(base), ..], b'a') => format!("[{}]", regs::name(Some(base.reg), 8)),
-            (&[Operand::Reg(operand), ..], 0) if operand.reg.class() == Class::Vector => format!("v{}", operand.reg.number()),
+            (&[Operand::Memory { .. }, Operand::Reg(base), ..], _) | (&[Operand::Reg(base), ..], b'a') => {
+                format!("[{}]", regs::name(Some(base.reg), 8))
+            }
+            (&[Operand::Reg(operand), ..], 0) if operand.reg.class() == Class::Vector => {
+                format!("v{}", operand.reg.number())
+            }
             (&[Operand::Reg(operand), ..], _) => {
                 let sizes = [(0, 8), (b'x', 8), (b'w', 4), (b'b', 1), (b'h', 2), (b's', 4), (b'd', 8), (b'q', 16)];
                 let size = sizes.iter().find(|entry| entry.0 == modifier);
-                regs::name(Some(operand.reg), size.ok_or_else(|| format!("inline assembly has the unknown operand modifier '{}'", modifier.escape_ascii()))?.1)
+                regs::name(
+                    Some(operand.reg),
+                    size.ok_or_else(|| {
+                        format!("inline assembly has the unknown operand modifier '{}'", modifier.escape_ascii())
+                    })?
+                    .1,
+                )
             }
             _ => return Err("inline assembly names an operand that has no text".into()),
         };

@@ -88,7 +88,8 @@ pub mod cc {
     pub const BIT_CLEAR: u8 = 18;
     pub const BIT_SET: u8 = 19;
 
-    pub const NAMES: [&str; 16] = ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "al", "nv"];
+    pub const NAMES: [&str; 16] =
+        ["eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "al", "nv"];
 
     /// For each code, values of the four flags under which it holds.
     pub const SATISFYING_FLAGS: [u8; 14] = [4, 0, 2, 0, 8, 0, 1, 0, 2, 0, 0, 8, 0, 4];

@@ -138,15 +138,20 @@ impl<'a> Select<'a> for ArmSelector<'a> {
     fn materialize(&mut self, value: Value, to: Reg) {
         let (ty, info) = (self.ty(value), self.reg_info(self.ty(value)));
         let small_float = match self.cx.constant(value) {
-            Some(Constant::Float(bits)) if matches!(ty, Type::FLOAT | Type::DOUBLE) => immediates::float(bits as u64, info.size),
+            Some(Constant::Float(bits)) if matches!(ty, Type::FLOAT | Type::DOUBLE) => {
+                immediates::float(bits as u64, info.size)
+            }
             _ => None,
         };
         match (self.immediate(value), small_float) {
             (Some(number), _) => self.constant(to, info.size, number),
-            (_, Some(field)) => self.compute(FMOV_IMM, info.size, to, &[imm(field)]).flags |= InstFlags::REMATERIALIZABLE,
+            (_, Some(field)) => {
+                self.compute(FMOV_IMM, info.size, to, &[imm(field)]).flags |= InstFlags::REMATERIALIZABLE
+            }
             _ if info.class == Class::Vector => {
                 let page = self.page_of(Symbol::Literal(value));
-                self.compute(LDR, info.size, to, &[read(page), symbol(Symbol::Literal(value), access::LOW)]).variant = data::VECTOR;
+                self.compute(LDR, info.size, to, &[read(page), symbol(Symbol::Literal(value), access::LOW)]).variant =
+                    data::VECTOR;
             }
             _ => self.take_address(value, to),
         }
@@ -157,7 +162,8 @@ impl<'a> Select<'a> for ArmSelector<'a> {
     }
 
     fn is_zero_extended(&self, value: Value) -> bool {
-        self.clears_upper_bits(value) || matches!(self.definition(value), Some((Op::ICmp(_) | Op::FCmp(_) | Op::ExtractElement, _)))
+        self.clears_upper_bits(value)
+            || matches!(self.definition(value), Some((Op::ICmp(_) | Op::FCmp(_) | Op::ExtractElement, _)))
     }
 
     fn extend(&mut self, to: Reg, size: u8, value: Value, signed: bool) {
@@ -186,8 +192,12 @@ impl<'a> Select<'a> for ArmSelector<'a> {
 
     fn address_into(&mut self, to: Reg, place: Place) {
         match *place.operands() {
-            [Operand::Memory { offset, .. }, Operand::Reg(base), _] => self.add_constant(to, 8, base.reg, offset.into()),
-            [Operand::Memory { offset, .. }, slot, _] => self.compute(ADD_IMM, 8, to, &[slot.into(), imm(offset), imm(0)]).flags |= InstFlags::REMATERIALIZABLE,
+            [Operand::Memory { offset, .. }, Operand::Reg(base), _] => {
+                self.add_constant(to, 8, base.reg, offset.into())
+            }
+            [Operand::Memory { offset, .. }, slot, _] => {
+                self.compute(ADD_IMM, 8, to, &[slot.into(), imm(offset), imm(0)]).flags |= InstFlags::REMATERIALIZABLE
+            }
             _ => unreachable!("only memory has an address"),
         }
     }
@@ -219,7 +229,8 @@ impl<'a> Select<'a> for ArmSelector<'a> {
     }
 
     fn table_jump(&mut self, index: Reg, table: u32) {
-        let ([start, distance], table) = ([(); 2].map(|()| self.new_reg(Type::PTR)), symbol(Symbol::JumpTable(table), access::PAGE));
+        let ([start, distance], table) =
+            ([(); 2].map(|()| self.new_reg(Type::PTR)), symbol(Symbol::JumpTable(table), access::PAGE));
         self.compute(MOV_ADDRESS, 8, start, &[table]).flags |= InstFlags::REMATERIALIZABLE;
         self.compute(LDR_INDEXED, 4, distance, &[read(start), read(index), imm(0), imm(1)]).variant = data::SIGNED;
         let target = self.computed(ADD, 8, &[read(start), read(distance), imm(0)]);
@@ -243,7 +254,8 @@ impl<'a> Select<'a> for ArmSelector<'a> {
         let locations = parts.iter().map(|&ty| {
             let class = self.reg_info(ty).class;
             used[class as usize] += 1;
-            (used[class as usize] <= regs::ARGUMENT_COUNT).then(|| Location::Reg(Reg::physical(class, used[class as usize] - 1)))
+            (used[class as usize] <= regs::ARGUMENT_COUNT)
+                .then(|| Location::Reg(Reg::physical(class, used[class as usize] - 1)))
         });
         locations.collect()
     }
@@ -278,16 +290,38 @@ impl<'a> Select<'a> for ArmSelector<'a> {
         cc::NE
     }
 
-    fn constraint_kind(&self, constraint: &Constraint<'_>, _: Type, value: Option<Value>) -> Result<Option<Kind>, String> {
+    fn constraint_kind(
+        &self,
+        constraint: &Constraint<'_>,
+        _: Type,
+        value: Option<Value>,
+    ) -> Result<Option<Kind>, String> {
         let has = |letters: &str| constraint.has_any(letters);
         let fits = |number: i64| {
-            let tests = [("I", immediates::arithmetic(number as u64).is_some()), ("J", immediates::arithmetic(number.wrapping_neg() as u64).is_some())];
-            let logical = [("KM", immediates::logical(number as u64, 4).is_some()), ("LN", immediates::logical(number as u64, 8).is_some())];
-            tests.into_iter().chain(logical).chain([("MN", (0..65536).contains(&number)), ("Zz", number == 0)]).any(|(letters, holds)| holds && has(letters))
+            let tests = [
+                ("I", immediates::arithmetic(number as u64).is_some()),
+                ("J", immediates::arithmetic(number.wrapping_neg() as u64).is_some()),
+            ];
+            let logical = [
+                ("KM", immediates::logical(number as u64, 4).is_some()),
+                ("LN", immediates::logical(number as u64, 8).is_some()),
+            ];
+            tests
+                .into_iter()
+                .chain(logical)
+                .chain([("MN", (0..65536).contains(&number)), ("Zz", number == 0)])
+                .any(|(letters, holds)| holds && has(letters))
         };
         Ok(Some(match constraint.register.map(|name| name.strip_prefix("@cc")) {
-            Some(Some(code)) => Kind::Flag(cc::named(code).ok_or_else(|| format!("inline assembly has the unknown condition '{code}'"))?),
-            None if value.is_some_and(|value| self.immediate(value).is_some_and(fits) || (has("S") && self.unit.symbolic(value).is_some())) => Kind::Constant,
+            Some(Some(code)) => Kind::Flag(
+                cc::named(code).ok_or_else(|| format!("inline assembly has the unknown condition '{code}'"))?,
+            ),
+            None if value.is_some_and(|value| {
+                self.immediate(value).is_some_and(fits) || (has("S") && self.unit.symbolic(value).is_some())
+            }) =>
+            {
+                Kind::Constant
+            }
             None if has("QU") && (constraint.indirect || !has("r")) => Kind::Memory,
             None if has("xy") => Kind::OneOf(&regs::ORDER[27..35]),
             None if has("w") => Kind::Any(Class::Vector),

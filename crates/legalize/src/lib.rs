@@ -17,6 +17,7 @@ mod integers;
 mod intrinsics;
 mod loops;
 mod memory;
+mod neon;
 mod shuffles;
 mod types;
 mod vectors;
@@ -114,7 +115,8 @@ impl Legalizer<'_, '_> {
     fn expand(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Option<Value> {
         let first = operands.first().map_or(Type::VOID, |&first| self.ed.value_type(first));
         match op {
-            Op::Call(Intrinsic::None | Intrinsic::Other, _) | Op::Invoke(_) | Op::CallBr(_) => None,
+            Op::Call(Intrinsic::None, _) | Op::Invoke(_) | Op::CallBr(_) => None,
+            Op::Call(Intrinsic::Other, _) => self.neon(ty, operands),
             Op::Call(intrinsic, _) => self.intrinsic(intrinsic, op, ty, flags, &operands[1..]),
             Op::Load(access) if !access.is_atomic() => self.load(access, ty, flags, operands[0]),
             Op::Store(access) if !access.is_atomic() => self.store(access, flags, operands[0], operands[1]),

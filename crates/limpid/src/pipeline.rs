@@ -66,9 +66,9 @@ pub fn check_optimized(module: &Module) {
 
 /// Optimizes `module`, and returns an ELF object or assembly for it.
 pub fn compile(mut module: Module, settings: &Settings) -> Result<Vec<u8>> {
-    target::check(&module.context.triple)?;
+    let back_end = target::back_end(&module.context.triple)?;
     optimize(&mut module, settings);
     let options =
         CodeOptions { check_allocation: settings.check || settings.code.check_allocation, ..settings.code.clone() };
-    Ok(limpid_codegen::compile(module, &limpid_x86::X86, &options)?)
+    Ok(limpid_codegen::compile(module, back_end, &options)?)
 }

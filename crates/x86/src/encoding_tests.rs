@@ -114,7 +114,6 @@ impl Random {
     }
 }
 
-
 #[test]
 fn every_encoding_agrees_with_the_assemblers() {
     let (mut random, mut cases) = (Random(fastrand::Rng::with_seed(1)), Vec::new());

@@ -24,24 +24,31 @@ impl ArmSelector<'_> {
             if self.cx.as_vector(member.unwrap_or(whole)).is_some() && self.cx.bits_of(member.unwrap_or(whole)) <= 64 {
                 parts.iter_mut().filter(|part| part.compound_index().is_some()).for_each(|part| *part = Type::DOUBLE);
             }
-            let fixed = [(AttrKind::StructRet, RESULT_POINTER), (AttrKind::Nest, NEST)].into_iter().find(|entry| attrs.has(entry.0));
+            let fixed = [(AttrKind::StructRet, RESULT_POINTER), (AttrKind::Nest, NEST)]
+                .into_iter()
+                .find(|entry| attrs.has(entry.0));
             let fixed = convention.by_value(self.cx, attrs).or(fixed.map(|entry| Location::Reg(entry.1)));
             // The members of an array go in registers together or not at all.
             let mut part = 0;
             for block in parts.chunks(if member.is_some() { parts.len().max(1) } else { 1 }) {
                 let class = self.reg_info(block[0]).class;
                 let size = self.cx.store_size_of(block[0]);
-                let align = attrs.int(AttrKind::AlignStack).unwrap_or(if member == Some(Type::I128) { 16 } else { size }).clamp(8, 16);
+                let align = attrs
+                    .int(AttrKind::AlignStack)
+                    .unwrap_or(if member == Some(Type::I128) { 16 } else { size })
+                    .clamp(8, 16);
                 let used = if class == Class::Int { &mut convention.ints_used } else { &mut convention.vectors_used };
                 let first = if class == Class::Int && align == 16 { used.next_multiple_of(2) } else { *used };
                 let fits = usize::from(first) + block.len() <= ARGUMENT_COUNT.into();
                 if fixed.is_none() {
                     *used = if fits { first + block.len() as u8 } else { ARGUMENT_COUNT };
                 }
-                let start = (fixed.is_none() && !fits).then(|| convention.on_stack(size * block.len() as u64, Align::covering(align)));
+                let start = (fixed.is_none() && !fits)
+                    .then(|| convention.on_stack(size * block.len() as u64, Align::covering(align)));
                 for (index, &ty) in block.iter().enumerate() {
                     let in_memory = start.map(|start| Location::Memory(start + index as u32 * size as u32));
-                    let location = fixed.or(in_memory).unwrap_or_else(|| Location::Reg(Reg::physical(class, first + index as u8)));
+                    let location =
+                        fixed.or(in_memory).unwrap_or_else(|| Location::Reg(Reg::physical(class, first + index as u8)));
                     convention.arguments.push(Passed { argument, part, ty, location });
                     part += 1;
                 }
@@ -60,9 +67,12 @@ impl ArmSelector<'_> {
 
     /// A list holds the next argument on the stack, the ends of the two saved areas, and an offset back from each.
     pub(super) fn start_variadic(&mut self, list: Value) {
-        let (convention, list, area) = (select::own_convention(self), self.memory(list), self.register_area(SAVED_REGISTERS as u64));
+        let (convention, list, area) =
+            (select::own_convention(self), self.memory(list), self.register_area(SAVED_REGISTERS as u64));
         let on_stack = self.incoming(convention.stack_size, 0);
-        for (offset, place) in [(0, in_slot(on_stack, 0)), (8, in_slot(area, SAVED_INTS)), (16, in_slot(area, SAVED_REGISTERS))] {
+        for (offset, place) in
+            [(0, in_slot(on_stack, 0)), (8, in_slot(area, SAVED_INTS)), (16, in_slot(area, SAVED_REGISTERS))]
+        {
             let address = self.new_reg(Type::PTR);
             self.address_into(address, place);
             self.store_reg(list.plus(offset), address, Type::PTR);
@@ -85,10 +95,14 @@ impl ArmSelector<'_> {
             read(field)
         });
         let saved = self.computed(ADD_EXT, 8, &[end, offset, imm(shift::extension(4, true))]);
-        let (next_offset, next_on_stack) = (self.computed(ADD_IMM, 4, &[offset, imm(step), imm(0)]), self.computed(ADD_IMM, 8, &[on_stack, imm(8), imm(0)]));
+        let (next_offset, next_on_stack) = (
+            self.computed(ADD_IMM, 4, &[offset, imm(step), imm(0)]),
+            self.computed(ADD_IMM, 8, &[on_stack, imm(8), imm(0)]),
+        );
         self.op(SUBS_IMM, 4, &[ZERO, offset, imm(0), imm(0)]);
-        let [address, offset, on_stack] = [(read(saved), on_stack), (read(next_offset), offset), (on_stack, read(next_on_stack))]
-            .map(|(if_saved, otherwise)| self.computed(CSEL, 8, &[if_saved, otherwise, imm(cc::LT)]));
+        let [address, offset, on_stack] =
+            [(read(saved), on_stack), (read(next_offset), offset), (on_stack, read(next_on_stack))]
+                .map(|(if_saved, otherwise)| self.computed(CSEL, 8, &[if_saved, otherwise, imm(cc::LT)]));
         self.store_reg(list.plus(offset_at), offset, Type::I32);
         self.store_reg(list, on_stack, Type::PTR);
         self.load_into(to, ty, at(address, 0));

@@ -23,13 +23,18 @@ impl ArmSelector<'_> {
         let (tested, code, bit) = match self.definition(value) {
             Some((Op::ICmp(predicate), &[left, right])) => {
                 let single_bit = match self.foldable(left) {
-                    Some((Op::And, &[inner, mask])) => self.unsigned(mask).filter(|mask| mask.is_power_of_two()).map(|mask| (inner, mask.ilog2())),
+                    Some((Op::And, &[inner, mask])) => {
+                        self.unsigned(mask).filter(|mask| mask.is_power_of_two()).map(|mask| (inner, mask.ilog2()))
+                    }
                     _ => None,
                 };
                 let sign = self.cx.bits_of(self.ty(left)) as u32 - 1;
                 match (predicate, self.immediate(right)?, single_bit) {
                     (Eq | Ne, 0, Some((inner, bit))) => (inner, BIT_CLEAR + u8::from(predicate == Ne), bit),
-                    (Eq | Ne, 0, _) if !matches!(self.foldable(left), Some((Op::And, _))) && (self.size(left) >= 4 || self.is_zero_extended(left)) => {
+                    (Eq | Ne, 0, _)
+                        if !matches!(self.foldable(left), Some((Op::And, _)))
+                            && (self.size(left) >= 4 || self.is_zero_extended(left)) =>
+                    {
                         (left, IS_ZERO + u8::from(predicate == Ne), sign)
                     }
                     (Slt, 0, _) | (Sle, -1, _) => (left, BIT_SET, sign),
@@ -46,20 +51,28 @@ impl ArmSelector<'_> {
 
     /// An integer comparison and another condition, of which `value` needs both or else either.
     fn chain_link(&self, value: Value, depth: u32) -> Option<(bool, Value, Value)> {
-        let (needs_both, first, second) = match self.definition(value).filter(|_| depth < LONGEST_CHAIN && self.ty(value) == Type::I1)? {
-            (op @ (Op::And | Op::Or), &[first, second]) => (op == Op::And, first, second),
-            (Op::Select, &[first, second, Value::FALSE]) => (true, first, second),
-            (Op::Select, &[first, Value::TRUE, second]) => (false, first, second),
-            _ => return None,
-        };
+        let (needs_both, first, second) =
+            match self.definition(value).filter(|_| depth < LONGEST_CHAIN && self.ty(value) == Type::I1)? {
+                (op @ (Op::And | Op::Or), &[first, second]) => (op == Op::And, first, second),
+                (Op::Select, &[first, second, Value::FALSE]) => (true, first, second),
+                (Op::Select, &[first, Value::TRUE, second]) => (false, first, second),
+                _ => return None,
+            };
         let is_comparison = |value: Value| matches!(self.foldable(value), Some((Op::ICmp(_), _)));
-        let starts_chain = |value: Value| is_comparison(value) || (self.foldable(value).is_some() && self.chain_link(value, depth + 1).is_some());
-        [(first, second), (second, first)].into_iter().find(|&(earlier, last)| is_comparison(last) && starts_chain(earlier)).map(|(earlier, last)| (needs_both, earlier, last))
+        let starts_chain = |value: Value| {
+            is_comparison(value) || (self.foldable(value).is_some() && self.chain_link(value, depth + 1).is_some())
+        };
+        [(first, second), (second, first)]
+            .into_iter()
+            .find(|&(earlier, last)| is_comparison(last) && starts_chain(earlier))
+            .map(|(earlier, last)| (needs_both, earlier, last))
     }
 
     /// Whether `value` is best had from the flags.
     pub(super) fn is_flag_chain(&self, value: Value, depth: u32) -> bool {
-        matches!(self.definition(value), Some((Op::ICmp(_) | Op::FCmp(_), _))) || self.overflow_of(value).is_some() || self.chain_link(value, depth).is_some()
+        matches!(self.definition(value), Some((Op::ICmp(_) | Op::FCmp(_), _)))
+            || self.overflow_of(value).is_some()
+            || self.chain_link(value, depth).is_some()
     }
 
     pub(super) fn set_flags(&mut self, value: Value) -> Condition {
@@ -70,7 +83,9 @@ impl ArmSelector<'_> {
         match self.definition(value) {
             Some((Op::ICmp(predicate), &[left, right])) => Condition::Is(self.compare(predicate, left, right)),
             Some((Op::FCmp(predicate), &[left, right])) => self.compare_floats(predicate, left, right),
-            _ if let Some((needs_both, earlier, last)) = self.chain_link(value, depth) => self.chain(needs_both, earlier, last, depth),
+            _ if let Some((needs_both, earlier, last)) = self.chain_link(value, depth) => {
+                self.chain(needs_both, earlier, last, depth)
+            }
             _ if let Some((call, intrinsic)) = self.overflow_of(value) => {
                 let (to, operands) = (self.checked_result(call), self.ir.operands(call));
                 Condition::Is(self.checked_op(intrinsic, to, operands[1], operands[2]))
@@ -93,7 +108,9 @@ impl ArmSelector<'_> {
             Some(small @ -31..0) => (CCMN_IMM, imm(-small)),
             _ => (CCMP, read(self.extended(right, size, predicate.is_signed()))),
         };
-        let Condition::Is(open) = self.flags_at(earlier, depth + 1) else { unreachable!("integer comparisons have one code") };
+        let Condition::Is(open) = self.flags_at(earlier, depth + 1) else {
+            unreachable!("integer comparisons have one code")
+        };
         let flip = u8::from(needs_both);
         self.op(opcode, size, &[left, right, imm(SATISFYING_FLAGS[usize::from(own ^ flip)]), imm(open ^ flip ^ 1)]);
         Condition::Is(own)
@@ -101,13 +118,21 @@ impl ArmSelector<'_> {
 
     /// A constant as it compares with an operand that is extended for `predicate`.
     fn comparand(&self, value: Value, predicate: IntPredicate) -> Option<i64> {
-        if predicate.is_signed() || self.size(value) >= 4 { self.immediate(value) } else { self.unsigned(value).map(|bits| bits as i64) }
+        if predicate.is_signed() || self.size(value) >= 4 {
+            self.immediate(value)
+        } else {
+            self.unsigned(value).map(|bits| bits as i64)
+        }
     }
 
     pub(super) fn compare_constant(&mut self, reg: Reg, size: u8, constant: i64) {
         let constant = if size == 4 { (constant as i32).into() } else { constant };
         match immediates::arithmetic(constant.unsigned_abs()) {
-            Some((field, shift)) => self.op(if constant < 0 { ADDS_IMM } else { SUBS_IMM }, size, &[ZERO, read(reg), imm(field), imm(shift)]),
+            Some((field, shift)) => self.op(
+                if constant < 0 { ADDS_IMM } else { SUBS_IMM },
+                size,
+                &[ZERO, read(reg), imm(field), imm(shift)],
+            ),
             None => {
                 let constant = self.number(constant, size);
                 self.op(SUBS, size, &[ZERO, read(reg), constant, imm(0)])
@@ -124,7 +149,8 @@ impl ArmSelector<'_> {
             return code(predicate);
         }
         let left = self.extended(left, size, signed);
-        let extension = if narrow < 4 { Some((right, shift::extension(narrow, signed))) } else { self.extension(right) };
+        let extension =
+            if narrow < 4 { Some((right, shift::extension(narrow, signed))) } else { self.extension(right) };
         match (self.comparand(right, predicate), extension) {
             (Some(constant), _) => self.compare_constant(left, size, constant),
             (_, Some((right, extension))) => {
@@ -145,7 +171,9 @@ impl ArmSelector<'_> {
                 return true;
             }
             Some((Op::And, &[left, mask])) if let Some(mask) = self.unsigned(mask) => (left, mask),
-            _ if self.size(value) < 4 && !self.is_zero_extended(value) => (value, (1 << self.cx.bits_of(self.ty(value))) - 1),
+            _ if self.size(value) < 4 && !self.is_zero_extended(value) => {
+                (value, (1 << self.cx.bits_of(self.ty(value))) - 1)
+            }
             _ => return false,
         };
         let tested = self.source(tested);
@@ -200,7 +228,8 @@ impl ArmSelector<'_> {
             return self.boolean(to, 4, inst.into(), false);
         }
         if info.class == Class::Vector {
-            let ([if_true, if_false], code) = ([if_true, if_false].map(|value| self.reg(value)), self.single_code(test));
+            let ([if_true, if_false], code) =
+                ([if_true, if_false].map(|value| self.reg(value)), self.single_code(test));
             if info.size <= 8 {
                 self.compute(FCSEL, info.size, to, &[read(if_true), read(if_false), imm(code)]);
             } else {
@@ -213,8 +242,12 @@ impl ArmSelector<'_> {
         let derived = |value: Value| match (self.immediate(value), self.foldable(value)) {
             (Some(1), _) => Some((CSINC, None)),
             (Some(-1), _) => Some((CSINV, None)),
-            (_, Some((Op::Add, &[inner, step]))) if self.immediate(step) == Some(1) && self.ty(value) != Type::I1 => Some((CSINC, Some(inner))),
-            (_, Some((Op::Sub, &[zero, inner]))) if self.cx.is_zero(zero) && self.ty(value) != Type::I1 => Some((CSNEG, Some(inner))),
+            (_, Some((Op::Add, &[inner, step]))) if self.immediate(step) == Some(1) && self.ty(value) != Type::I1 => {
+                Some((CSINC, Some(inner)))
+            }
+            (_, Some((Op::Sub, &[zero, inner]))) if self.cx.is_zero(zero) && self.ty(value) != Type::I1 => {
+                Some((CSNEG, Some(inner)))
+            }
             _ => None,
         };
         let (flip, first, (opcode, second)) = match (derived(if_true), derived(if_false)) {

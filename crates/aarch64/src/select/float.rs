@@ -45,7 +45,8 @@ impl ArmSelector<'_> {
     /// `args` are the operands, or an intrinsic's arguments.
     pub(super) fn float_op(&mut self, inst: Inst, op: Op, args: &[Value]) {
         let (to, result_size, source_size) = (self.result(inst), self.size(inst.into()), self.size(args[0]));
-        let (mut opcode, mut args) = (opcodes(op).map_or(FCVT, |opcodes| opcodes[0]), smallvec::SmallVec::<[Value; 3]>::from(args));
+        let (mut opcode, mut args) =
+            (opcodes(op).map_or(FCVT, |opcodes| opcodes[0]), smallvec::SmallVec::<[Value; 3]>::from(args));
         if let (FMADD, Some((Op::FNeg, &[factor]))) = (opcode, self.foldable(args[0])) {
             (opcode, args[0]) = (FMSUB, factor);
         }

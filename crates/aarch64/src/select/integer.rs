@@ -39,11 +39,18 @@ impl ArmSelector<'_> {
     /// A narrower value that `value` extends, with its size in bytes and whether by its sign, unless that is free.
     pub(super) fn narrow_source(&self, value: Value) -> Option<(Value, u8, bool)> {
         let (inner, bytes, signed) = match self.definition(value).filter(|_| self.is_nearby(value))? {
-            (op @ (Op::SExt | Op::ZExt), &[inner]) if self.ty(inner) != Type::I1 => (inner, self.size(inner), op == Op::SExt),
-            (Op::And, &[inner, mask]) => (inner, [1, 2, 4].into_iter().find(|bytes| self.unsigned(mask).and_then(low_mask) == Some(8 * bytes))? as u8, false),
+            (op @ (Op::SExt | Op::ZExt), &[inner]) if self.ty(inner) != Type::I1 => {
+                (inner, self.size(inner), op == Op::SExt)
+            }
+            (Op::And, &[inner, mask]) => (
+                inner,
+                [1, 2, 4].into_iter().find(|bytes| self.unsigned(mask).and_then(low_mask) == Some(8 * bytes))? as u8,
+                false,
+            ),
             _ => return None,
         };
-        let is_free = self.foldable_load(inner).is_some() || (!signed && bytes == self.size(inner) && self.is_zero_extended(inner));
+        let is_free = self.foldable_load(inner).is_some()
+            || (!signed && bytes == self.size(inner) && self.is_zero_extended(inner));
         (!is_free && !inner.is_constant()).then_some((inner, bytes, signed))
     }
 
@@ -77,7 +84,10 @@ impl ArmSelector<'_> {
     pub(super) fn integer_op(&mut self, inst: Inst, op: Op, mut left: Value, mut right: Value) {
         let (to, size) = (self.result(inst), self.size(inst.into()).max(4));
         let folds = |value: Value| {
-            value.is_constant() || self.shifted(value).or(self.extension(value)).is_some() || self.inverted(value).is_some() || matches!(self.foldable(value), Some((Op::Mul, _)))
+            value.is_constant()
+                || self.shifted(value).or(self.extension(value)).is_some()
+                || self.inverted(value).is_some()
+                || matches!(self.foldable(value), Some((Op::Mul, _)))
         };
         if op.is_commutative() && !right.is_constant() && (left.is_constant() || (folds(left) && !folds(right))) {
             (left, right) = (right, left);
@@ -90,11 +100,24 @@ impl ArmSelector<'_> {
             (Op::Add | Op::Sub, _) => self.add_or_subtract(op == Op::Add, size, to, left, right),
             (Op::And | Op::Or | Op::Xor, _) => self.logical(op, size, to, left, right),
             (Op::Mul, _) => self.multiply(size, to, left, right, ZERO),
-            (Op::Shl | Op::LShr | Op::AShr, Some(count)) => self.shift_by(op, size, to, left, count.rem_euclid(self.bits(left))),
+            (Op::Shl | Op::LShr | Op::AShr, Some(count)) => {
+                self.shift_by(op, size, to, left, count.rem_euclid(self.bits(left)))
+            }
             (Op::Shl | Op::LShr | Op::AShr, _) => {
                 let value = if op == Op::Shl { self.reg(left) } else { self.extended(left, size, op == Op::AShr) };
                 let count = self.source(self.shift_count(right, 8 * i64::from(size) - 1));
-                self.compute(if op == Op::Shl { LSLV } else if op == Op::LShr { LSRV } else { ASRV }, size, to, &[read(value), count]);
+                self.compute(
+                    if op == Op::Shl {
+                        LSLV
+                    } else if op == Op::LShr {
+                        LSRV
+                    } else {
+                        ASRV
+                    },
+                    size,
+                    to,
+                    &[read(value), count],
+                );
             }
             _ => {
                 let signed = matches!(op, Op::SDiv | Op::SRem);
@@ -128,19 +151,32 @@ impl ArmSelector<'_> {
     /// `to = left * right + addend`
     pub(super) fn multiply(&mut self, size: u8, to: Reg, left: Value, right: Value, addend: Place) {
         let factor = self.immediate(right).map(|factor| factor as u64);
-        if let Some(factor) = factor.filter(|factor| factor.wrapping_sub(1).is_power_of_two() && *factor < 1 << 31 && addend.operands()[0].reg().is_none()) {
+        if let Some(factor) = factor.filter(|factor| {
+            factor.wrapping_sub(1).is_power_of_two() && *factor < 1 << 31 && addend.operands()[0].reg().is_none()
+        }) {
             let value = self.source(left);
             self.compute(ADD, size, to, &[value, value, imm((factor - 1).ilog2())]);
             return;
         }
         let word = |value: Value, signed: bool| match self.definition(value) {
-            Some((op @ (Op::SExt | Op::ZExt), &[inner])) if self.ty(inner) == Type::I32 && (op == Op::SExt) == signed => Some(inner),
+            Some((op @ (Op::SExt | Op::ZExt), &[inner]))
+                if self.ty(inner) == Type::I32 && (op == Op::SExt) == signed =>
+            {
+                Some(inner)
+            }
             _ if self.ty(value) == Type::I32 => signed.then_some(value),
-            _ => self.immediate(value).filter(|&factor| if signed { i32::try_from(factor).is_ok() } else { u32::try_from(factor).is_ok() }).map(|_| value),
+            _ => self
+                .immediate(value)
+                .filter(|&factor| if signed { i32::try_from(factor).is_ok() } else { u32::try_from(factor).is_ok() })
+                .map(|_| value),
         };
-        let widening = [(SMADDL, true), (UMADDL, false)].into_iter().find_map(|(opcode, signed)| Some((opcode, word(left, signed)?, word(right, signed)?)));
+        let widening = [(SMADDL, true), (UMADDL, false)]
+            .into_iter()
+            .find_map(|(opcode, signed)| Some((opcode, word(left, signed)?, word(right, signed)?)));
         let (opcode, left, right) = widening.filter(|_| size == 8).unwrap_or((MADD, left, right));
-        let [left, right] = [left, right].map(|factor| read(if opcode == MADD && size == 8 { self.extended(factor, 8, true) } else { self.reg(factor) }));
+        let [left, right] = [left, right].map(|factor| {
+            read(if opcode == MADD && size == 8 { self.extended(factor, 8, true) } else { self.reg(factor) })
+        });
         self.compute(opcode, size, to, &[left, right, addend]);
     }
 
@@ -161,12 +197,14 @@ impl ArmSelector<'_> {
             return self.boolean(to, 4, self.root.into(), false);
         }
         let constant = self.unsigned(right);
-        if let (Op::And, Some(width), Some((Op::LShr | Op::AShr, &[inner, count]))) = (op, constant.and_then(low_mask), self.foldable(left))
+        if let (Op::And, Some(width), Some((Op::LShr | Op::AShr, &[inner, count]))) =
+            (op, constant.and_then(low_mask), self.foldable(left))
             && let Some(low) = self.immediate(count).filter(|&low| low >= 0 && low + width <= self.bits(left))
         {
             let inner = self.source(inner);
             self.compute(UBFM, size, to, &[inner, imm(low), imm(low + width - 1)]);
-        } else if op == Op::Or && (self.insert_field(size, to, left, right) || self.insert_field(size, to, right, left)) {
+        } else if op == Op::Or && (self.insert_field(size, to, left, right) || self.insert_field(size, to, right, left))
+        {
         } else if op == Op::Xor && self.immediate(right) == Some(-1) {
             self.with_shifted(ORN, size, write(to), ZERO, left);
         } else if let Some(constant) = constant {
@@ -194,7 +232,11 @@ impl ArmSelector<'_> {
         let (placed, low) = self.shifted(placed).filter(|(_, shift)| *shift < shift::LSR).unwrap_or((placed, 0));
         let (Some((outer, kept)), Some((inner, ones))) = (masked(cleared), masked(placed)) else { return false };
         let (bits, all) = (8 * i64::from(size), u64::MAX >> (64 - self.bits(cleared)));
-        let Some(width) = low_mask(ones).filter(|width| low + width <= self.bits(cleared) && kept == all & !(ones << low)) else { return false };
+        let Some(width) =
+            low_mask(ones).filter(|width| low + width <= self.bits(cleared) && kept == all & !(ones << low))
+        else {
+            return false;
+        };
         let (outer, inner) = (self.reg(outer), self.source(inner));
         self.copy(to, outer);
         self.op(BFM, size, &[modify(to), inner, imm((bits - low) % bits), imm(width - 1)]);
@@ -204,8 +246,12 @@ impl ArmSelector<'_> {
     fn shift_by(&mut self, op: Op, size: u8, to: Reg, value: Value, count: i64) {
         let (register_bits, bits) = (8 * i64::from(size), self.bits(value));
         let field = match (op, self.foldable(value)) {
-            (Op::Shl, Some((Op::And, &[inner, mask]))) => self.unsigned(mask).and_then(low_mask).map(|width| (inner, width, false)),
-            (Op::Shl, _) => self.narrow_source(value).map(|(inner, bytes, signed)| (inner, 8 * i64::from(bytes), signed)),
+            (Op::Shl, Some((Op::And, &[inner, mask]))) => {
+                self.unsigned(mask).and_then(low_mask).map(|width| (inner, width, false))
+            }
+            (Op::Shl, _) => {
+                self.narrow_source(value).map(|(inner, bytes, signed)| (inner, 8 * i64::from(bytes), signed))
+            }
             _ => None,
         };
         let (inner, signed, rotation, top) = match (op, self.shifted(value)) {
@@ -229,7 +275,12 @@ impl ArmSelector<'_> {
             self.access(true, from, if size == 8 { data::SIGNED } else { data::SIGNED_WORD }, write(to), place);
         } else {
             let (top, value) = (self.bits(value) - 1, self.source(value));
-            self.compute(if signed { SBFM } else { UBFM }, if signed { size } else { 4 }, to, &[value, imm(0), imm(top)]);
+            self.compute(
+                if signed { SBFM } else { UBFM },
+                if signed { size } else { 4 },
+                to,
+                &[value, imm(0), imm(top)],
+            );
         }
     }
 
@@ -287,7 +338,12 @@ impl ArmSelector<'_> {
             SMax | SMin | UMax | UMin => {
                 let other = self.source_or_zero(args[1]);
                 self.op(SUBS, size, &[ZERO, value, other, imm(0)]);
-                self.compute(CSEL, size, to, &[value, other, imm([cc::GT, cc::LT, cc::HI, cc::LO][intrinsic as usize - SMax as usize])]);
+                self.compute(
+                    CSEL,
+                    size,
+                    to,
+                    &[value, other, imm([cc::GT, cc::LT, cc::HI, cc::LO][intrinsic as usize - SMax as usize])],
+                );
             }
             Abs => {
                 self.op(SUBS, size, &[ZERO, value, ZERO, imm(0)]);
@@ -307,7 +363,8 @@ impl ArmSelector<'_> {
     fn funnel_shift(&mut self, to: Reg, size: u8, left: bool, args: &[Value]) {
         let (bits, high, low) = (8 * i64::from(size), self.source(args[0]), self.source(args[1]));
         if let Some(count) = self.immediate(args[2]).map(|count| count & (bits - 1)) {
-            let (low, down) = if left { (if count == 0 { high } else { low }, (bits - count) % bits) } else { (low, count) };
+            let (low, down) =
+                if left { (if count == 0 { high } else { low }, (bits - count) % bits) } else { (low, count) };
             self.compute(EXTR, size, to, &[high, low, imm(down)]);
             return;
         }
@@ -318,9 +375,15 @@ impl ArmSelector<'_> {
             return;
         }
         // Shifting the other half by one first keeps its count below the width.
-        let (main, other, once) = if left { ((LSLV, high), (LSRV, low), shift::LSR | 1) } else { ((LSRV, low), (LSLV, high), shift::LSL | 1) };
-        let (rest, stepped) = (self.computed(ORN, size, &[ZERO, count, imm(0)]), self.computed(ORR, size, &[ZERO, other.1, imm(once)]));
-        let (main, other) = (self.computed(main.0, size, &[main.1, count]), self.computed(other.0, size, &[read(stepped), read(rest)]));
+        let (main, other, once) = if left {
+            ((LSLV, high), (LSRV, low), shift::LSR | 1)
+        } else {
+            ((LSRV, low), (LSLV, high), shift::LSL | 1)
+        };
+        let (rest, stepped) =
+            (self.computed(ORN, size, &[ZERO, count, imm(0)]), self.computed(ORR, size, &[ZERO, other.1, imm(once)]));
+        let (main, other) =
+            (self.computed(main.0, size, &[main.1, count]), self.computed(other.0, size, &[read(stepped), read(rest)]));
         self.compute(ORR, size, to, &[read(main), read(other), imm(0)]);
     }
 }

@@ -45,13 +45,17 @@ impl ArmSelector<'_> {
             }
             StackSave | ReadRegister => {
                 let named = args.first().map_or(Some(SP), |&name| regs::named(self.register_name(name)?));
-                let Some(reg) = named.filter(|&reg| matches!(reg, SP | FP) || self.features.reserved.contains(reg)) else { return self.unknown_intrinsic(inst) };
+                let Some(reg) = named.filter(|&reg| matches!(reg, SP | FP) || self.features.reserved.contains(reg))
+                else {
+                    return self.unknown_intrinsic(inst);
+                };
                 let to = self.result(inst);
                 self.add_constant(to, 8, reg, 0);
             }
             FrameAddress | ReturnAddress | AddressOfReturnAddress => {
                 self.func.frame.needs_frame_pointer = true;
-                let (to, depth) = (self.result(inst), args.first().and_then(|&depth| self.immediate(depth)).unwrap_or(0).min(1024));
+                let (to, depth) =
+                    (self.result(inst), args.first().and_then(|&depth| self.immediate(depth)).unwrap_or(0).min(1024));
                 let frame = (0..depth).fold(FP, |inner, _| self.computed(LDR, 8, &[read(inner), imm(0)]));
                 match intrinsic {
                     ReturnAddress => self.load_into(to, Type::PTR, at(frame, 8)),
@@ -63,6 +67,11 @@ impl ArmSelector<'_> {
                 let (to, control) = (self.result(inst), self.computed(READ_FPCR, 8, &[]));
                 let stepped = self.computed(ADD_IMM, 4, &[read(control), imm(1 << 10), imm(12)]);
                 self.compute(UBFM, 4, to, &[read(stepped), imm(22), imm(23)]);
+            }
+            Other if self.unit.name_of(self.ir.operand(inst, 0)).starts_with(b"llvm.aarch64.neon.tbl1.") => {
+                let (to, indices) = (self.result(inst), self.part_values(args[1])[0]);
+                let sources = [args[0], indices].map(|value| self.source(value));
+                self.compute(TBL, 16, to, &sources);
             }
             Other if self.unit.name_of(self.ir.operand(inst, 0)).as_ref() == b"llvm.aarch64.hint" => {
                 let hint = self.immediate(args[0]).unwrap_or(0) & 127;

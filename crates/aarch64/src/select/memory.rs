@@ -35,11 +35,20 @@ impl ArmSelector<'_> {
             Base::Value(base) => base,
         };
         let Some((index, stride)) = address.index else {
-            let Some((named, offset)) = self.unit.symbolic(base).filter(|(_, offset)| offset.unsigned_abs() < 1 << 24) else { return at(self.reg(base), address.offset) };
-            let (offset, align) = (offset as i32 + address.offset, named.as_global().and_then(|global| self.cx.global(global).align));
-            let is_direct = offset == 0 && size > 0 && align >= Some(Align::covering(size.into())) && !self.is_in_small_loop();
+            let Some((named, offset)) = self.unit.symbolic(base).filter(|(_, offset)| offset.unsigned_abs() < 1 << 24)
+            else {
+                return at(self.reg(base), address.offset);
+            };
+            let (offset, align) =
+                (offset as i32 + address.offset, named.as_global().and_then(|global| self.cx.global(global).align));
+            let is_direct =
+                offset == 0 && size > 0 && align >= Some(Align::covering(size.into())) && !self.is_in_small_loop();
             return match self.nearby_symbol(named).filter(|_| is_direct) {
-                Some((named, _)) => Place::Memory([Operand::Memory { offset: 0, scale: 0, segment: 0 }, Operand::read(self.page_of(named)), Operand::Symbol { symbol: named, access: access::LOW }]),
+                Some((named, _)) => Place::Memory([
+                    Operand::Memory { offset: 0, scale: 0, segment: 0 },
+                    Operand::read(self.page_of(named)),
+                    Operand::Symbol { symbol: named, access: access::LOW },
+                ]),
                 None => at(self.reg(named), offset),
             };
         };
@@ -53,7 +62,9 @@ impl ArmSelector<'_> {
 
     pub(super) fn access(&mut self, loads: bool, size: u8, kind: u8, data: Place, place: Place) {
         let pick = |opcodes: [Opcode; 2]| opcodes[usize::from(loads)];
-        let [Operand::Memory { offset, scale, segment }, base, index] = *place.operands() else { unreachable!("memory") };
+        let [Operand::Memory { offset, scale, segment }, base, index] = *place.operands() else {
+            unreachable!("memory")
+        };
         let inst = match (base, index, addressing(loads, size, offset.into())) {
             (Operand::Slot(_), ..) => self.op(pick([STUR, LDUR]), size, &[data, base.into(), imm(offset)]),
             (_, Operand::Symbol { .. }, _) => self.op(pick([STR, LDR]), size, &[data, base.into(), index.into()]),
@@ -63,14 +74,19 @@ impl ArmSelector<'_> {
             }
             (.., Some((opcode, field))) => self.op(opcode, size, &[data, base.into(), imm(field)]),
             _ => {
-                let (nearer, low) = (self.new_reg(Type::PTR), Some(offset & 0xfff).filter(|&low| addressing(loads, size, low.into()).is_some()).unwrap_or(0));
+                let (nearer, low) = (
+                    self.new_reg(Type::PTR),
+                    Some(offset & 0xfff).filter(|&low| addressing(loads, size, low.into()).is_some()).unwrap_or(0),
+                );
                 self.address_into(nearer, place.plus(-low));
                 return self.access(loads, size, kind, data, at(nearer, low));
             }
         };
         inst.variant = kind;
         let is_ordered = match self.ir.op(self.root) {
-            Op::Load(access) | Op::Store(access) => access.is_atomic() || self.ir.flags(self.root).contains(Flags::VOLATILE),
+            Op::Load(access) | Op::Store(access) => {
+                access.is_atomic() || self.ir.flags(self.root).contains(Flags::VOLATILE)
+            }
             _ => false,
         };
         self.last_emitted().flags.set(InstFlags::ORDERED, is_ordered);
@@ -129,7 +145,8 @@ impl ArmSelector<'_> {
             return self.thread_local_address(global, to);
         }
         let opcode = if self.nearby_symbol(named).is_some() { MOV_ADDRESS } else { LOAD_GOT };
-        self.compute(opcode, 8, to, &[symbol(Symbol::Named(named), access::GOT_PAGE)]).flags |= InstFlags::REMATERIALIZABLE;
+        self.compute(opcode, 8, to, &[symbol(Symbol::Named(named), access::GOT_PAGE)]).flags |=
+            InstFlags::REMATERIALIZABLE;
     }
 
     fn thread_local_address(&mut self, global: Global, to: Reg) {
@@ -144,7 +161,12 @@ impl ArmSelector<'_> {
             TlsModel::InitialExec => self.computed(LOAD_GOT, 8, &[named(access::THREAD_GOT_PAGE)]),
             _ => {
                 let offset = self.new_reg(Type::I64);
-                self.op(TLS_CALL, 8, &[named(access::DESCRIPTOR_PAGE), Operand::Clobbers(RegSet::of(&[x(1), LR])).into(), write(x(0))]).flags |= InstFlags::CALL;
+                self.op(
+                    TLS_CALL,
+                    8,
+                    &[named(access::DESCRIPTOR_PAGE), Operand::Clobbers(RegSet::of(&[x(1), LR])).into(), write(x(0))],
+                )
+                .flags |= InstFlags::CALL;
                 self.func.frame.has_calls = true;
                 self.copy(offset, x(0));
                 offset
@@ -155,7 +177,8 @@ impl ArmSelector<'_> {
     }
 
     pub(super) fn gep(&mut self, inst: Inst, source: Type) {
-        let (to, operands, address) = (self.result(inst), self.ir.operands(inst), self.address(inst.into(), true, |_| false));
+        let (to, operands, address) =
+            (self.result(inst), self.ir.operands(inst), self.address(inst.into(), true, |_| false));
         if let (Base::Value(base), None) = (address.base, address.index)
             && base != inst.into()
         {
@@ -180,13 +203,19 @@ impl ArmSelector<'_> {
             return self.multiply(8, to, index, self.cx.int(Type::I64, stride.into()), read(base));
         }
         let amount = i64::from(stride.ilog2());
-        let narrow = if matches!(self.size(index), 1..=4) && self.ty(index) != Type::I1 { Some((index, self.size(index), true)) } else { self.narrow_source(index) };
+        let narrow = if matches!(self.size(index), 1..=4) && self.ty(index) != Type::I1 {
+            Some((index, self.size(index), true))
+        } else {
+            self.narrow_source(index)
+        };
         match narrow.filter(|_| amount <= 4) {
             Some((inner, bytes, signed)) => {
                 let inner = self.source(inner);
                 self.compute(ADD_EXT, 8, to, &[read(base), inner, imm(shift::extension(bytes, signed) | amount)]);
             }
-            None if amount == 0 && self.ty(index) == Type::I64 => self.with_shifted(ADD, 8, write(to), read(base), index),
+            None if amount == 0 && self.ty(index) == Type::I64 => {
+                self.with_shifted(ADD, 8, write(to), read(base), index)
+            }
             None => {
                 let index = self.extended(index, 8, true);
                 self.compute(ADD, 8, to, &[read(base), read(index), imm(amount)]);
@@ -199,7 +228,11 @@ impl ArmSelector<'_> {
         if let Op::Fence(access) = op {
             match (access.scope, access.ordering) {
                 (SyncScope::SINGLE_THREAD, _) => self.op(Opcode::BARRIER, 0, &[]),
-                (_, ordering) => self.op(DMB, 8, &[imm(if ordering == Ordering::Acquire { INNER_SHAREABLE_LOADS } else { INNER_SHAREABLE })]),
+                (_, ordering) => self.op(
+                    DMB,
+                    8,
+                    &[imm(if ordering == Ordering::Acquire { INNER_SHAREABLE_LOADS } else { INNER_SHAREABLE })],
+                ),
             };
             return;
         }
@@ -212,16 +245,26 @@ impl ArmSelector<'_> {
         match op {
             Op::AtomicRmw(update, _) => {
                 let operand = match update {
-                    RmwOp::Sub | RmwOp::And => read(self.computed(if update == RmwOp::Sub { SUB } else { ORN }, size.max(4), &[ZERO, values[0], imm(0)])),
+                    RmwOp::Sub | RmwOp::And => read(self.computed(
+                        if update == RmwOp::Sub { SUB } else { ORN },
+                        size.max(4),
+                        &[ZERO, values[0], imm(0)],
+                    )),
                     _ => values[0],
                 };
-                let opcodes = [SWPAL, LDADDAL, LDADDAL, LDCLRAL, LDCLRAL, LDSETAL, LDEORAL, LDSMAXAL, LDSMINAL, LDUMAXAL, LDUMINAL];
+                let opcodes = [
+                    SWPAL, LDADDAL, LDADDAL, LDCLRAL, LDCLRAL, LDSETAL, LDEORAL, LDSMAXAL, LDSMINAL, LDUMAXAL, LDUMINAL,
+                ];
                 self.compute(opcodes[update as usize], size, to, &[operand, address]);
                 return;
             }
             _ if size == 16 => {
                 let status = self.new_reg(Type::I32);
-                self.op(CMP_SWAP_PAIR, 8, &[&[early(to), early(to.plus(1)), early(status), address], &values[..]].concat());
+                self.op(
+                    CMP_SWAP_PAIR,
+                    8,
+                    &[&[early(to), early(to.plus(1)), early(status), address], &values[..]].concat(),
+                );
             }
             _ if self.features.lse => {
                 self.move_value(to, operands[1]);

@@ -20,7 +20,18 @@ fn integer_opcode(op: Op) -> Option<Opcode> {
         Op::Shl | Op::LShr => USHL,
         Op::AShr => SSHL,
         Op::Call(intrinsic, _) => {
-            let known = [(SMax, SMAX), (SMin, SMIN), (UMax, UMAX), (UMin, UMIN), (SAddSat, SQADD), (UAddSat, UQADD), (SSubSat, SQSUB), (USubSat, UQSUB), (Abs, V_ABS), (CtPop, CNT)];
+            let known = [
+                (SMax, SMAX),
+                (SMin, SMIN),
+                (UMax, UMAX),
+                (UMin, UMIN),
+                (SAddSat, SQADD),
+                (UAddSat, UQADD),
+                (SSubSat, SQSUB),
+                (USubSat, UQSUB),
+                (Abs, V_ABS),
+                (CtPop, CNT),
+            ];
             known.into_iter().find(|entry| entry.0 == intrinsic)?.1
         }
         _ => return Option::None,
@@ -30,16 +41,31 @@ fn integer_opcode(op: Op) -> Option<Opcode> {
 /// The instruction for a comparison, whether its operands are exchanged, and whether its result is inverted.
 fn comparison(op: Op) -> Option<(Opcode, bool, bool)> {
     let direct = |op: Op| match op {
-        Op::ICmp(predicate) => [(IntPredicate::Eq, CMEQ), (IntPredicate::Sgt, CMGT), (IntPredicate::Sge, CMGE), (IntPredicate::Ugt, CMHI), (IntPredicate::Uge, CMHS)]
-            .into_iter()
-            .find(|entry| entry.0 == predicate)
-            .map(|entry| entry.1),
-        Op::FCmp(predicate) => [(FloatPredicate::Oeq, FCMEQ), (FloatPredicate::Ogt, FCMGT), (FloatPredicate::Oge, FCMGE)].into_iter().find(|entry| entry.0 == predicate).map(|entry| entry.1),
+        Op::ICmp(predicate) => [
+            (IntPredicate::Eq, CMEQ),
+            (IntPredicate::Sgt, CMGT),
+            (IntPredicate::Sge, CMGE),
+            (IntPredicate::Ugt, CMHI),
+            (IntPredicate::Uge, CMHS),
+        ]
+        .into_iter()
+        .find(|entry| entry.0 == predicate)
+        .map(|entry| entry.1),
+        Op::FCmp(predicate) => {
+            [(FloatPredicate::Oeq, FCMEQ), (FloatPredicate::Ogt, FCMGT), (FloatPredicate::Oge, FCMGE)]
+                .into_iter()
+                .find(|entry| entry.0 == predicate)
+                .map(|entry| entry.1)
+        }
         _ => None,
     };
     let forms = match op {
-        Op::ICmp(predicate) => [predicate, predicate.swapped(), predicate.inverse(), predicate.inverse().swapped()].map(Op::ICmp),
-        Op::FCmp(predicate) => [predicate, predicate.swapped(), predicate.inverse(), predicate.inverse().swapped()].map(Op::FCmp),
+        Op::ICmp(predicate) => {
+            [predicate, predicate.swapped(), predicate.inverse(), predicate.inverse().swapped()].map(Op::ICmp)
+        }
+        Op::FCmp(predicate) => {
+            [predicate, predicate.swapped(), predicate.inverse(), predicate.inverse().swapped()].map(Op::FCmp)
+        }
         _ => return None,
     };
     forms.into_iter().zip(0..).find_map(|(form, index)| Some((direct(form)?, index & 1 != 0, index & 2 != 0)))
@@ -54,7 +80,13 @@ pub fn supports(cx: &Context, op: Op, result: Type, operand: Type) -> bool {
     if element.is_float() || source.is_float() {
         return bits >= 32 && (float::opcodes(op).is_some() || comparison(op).is_some());
     }
-    let fits = |opcode: Opcode| if opcode == CNT { bits == 8 } else { bits < 64 || !describe(opcode).is_some_and(|row| row.has(Traits::NARROW_LANES)) };
+    let fits = |opcode: Opcode| {
+        if opcode == CNT {
+            bits == 8
+        } else {
+            bits < 64 || !describe(opcode).is_some_and(|row| row.has(Traits::NARROW_LANES))
+        }
+    };
     comparison(op).is_some() || integer_opcode(op).is_some_and(fits)
 }
 
@@ -79,7 +111,18 @@ impl ArmSelector<'_> {
         let (first, count) = (self.source(args[0]), self.uniform_count(last));
         match (op, count) {
             (Op::Shl | Op::LShr | Op::AShr, Some(count)) if (1..8 * i64::from(lane)).contains(&count) => {
-                return self.lanes_into(if op == Op::Shl { V_SHL } else if op == Op::LShr { USHR } else { SSHR }, lane, to, &[first, imm(count)]);
+                return self.lanes_into(
+                    if op == Op::Shl {
+                        V_SHL
+                    } else if op == Op::LShr {
+                        USHR
+                    } else {
+                        SSHR
+                    },
+                    lane,
+                    to,
+                    &[first, imm(count)],
+                );
             }
             (Op::Xor, Some(-1)) => return self.lanes_into(V_NOT, lane, to, &[first]),
             _ => {}
@@ -133,16 +176,26 @@ impl ArmSelector<'_> {
 
     pub(super) fn shuffle(&mut self, inst: Inst) {
         let (to, mask, operands) = (self.result(inst), self.shuffle_mask(inst), self.ir.operands(inst));
-        let (count, lane, sources) = (mask.len() as u32, self.lane_size(operands[0]), [operands[0], operands[1]].map(|source| self.source(source)));
+        let (count, lane, sources) = (
+            mask.len() as u32,
+            self.lane_size(operands[0]),
+            [operands[0], operands[1]].map(|source| self.source(source)),
+        );
         let first = mask.iter().flatten().copied().next().unwrap_or(0);
         if mask_matches(&mask, |_| first) {
             return self.lanes_into(DUP, lane, to, &[sources[(first / count) as usize], imm(first % count)]);
         }
         for order in [[0, 1], [1, 0], [0, 0]] {
-            let is = |pattern: &dyn Fn(u32) -> u32| mask_matches(&mask, |at| order[(pattern(at) / count) as usize] * count + pattern(at) % count);
+            let is = |pattern: &dyn Fn(u32) -> u32| {
+                mask_matches(&mask, |at| order[(pattern(at) / count) as usize] * count + pattern(at) % count)
+            };
             let places = order.map(|source| sources[source as usize]);
             for (second, [zip, unzip, transpose]) in [(0, [ZIP1, UZP1, TRN1]), (1, [ZIP2, UZP2, TRN2])] {
-                let found = [(zip, is(&|at| at % 2 * count + second * count / 2 + at / 2)), (unzip, is(&|at| 2 * at + second)), (transpose, is(&|at| at % 2 * count + at / 2 * 2 + second))];
+                let found = [
+                    (zip, is(&|at| at % 2 * count + second * count / 2 + at / 2)),
+                    (unzip, is(&|at| 2 * at + second)),
+                    (transpose, is(&|at| at % 2 * count + at / 2 * 2 + second)),
+                ];
                 if let Some((opcode, _)) = found.into_iter().find(|entry| entry.1) {
                     return self.lanes_into(opcode, lane, to, &places);
                 }
@@ -152,12 +205,20 @@ impl ArmSelector<'_> {
             }
         }
         // A table lookup gives zero for an index past the end, so each source fills only its own lanes.
-        let looked_up = [0, 1].into_iter().filter(|&source| mask.iter().flatten().any(|taken| taken / count == source)).map(|source| {
-            let index = |taken: &Option<u32>, byte: u8| taken.filter(|taken| taken / count == source).map_or(u8::MAX, |taken| (taken % count) as u8 * lane + byte);
-            let bytes: Vec<u8> = mask.iter().flat_map(|taken| (0..lane).map(move |byte| index(taken, byte))).collect();
-            let indices = self.source(self.cx.data(self.cx.vector_type(Type::I8, 16), &bytes));
-            self.lanes(TBL, 1, &[sources[source as usize], indices])
-        });
+        let looked_up = [0, 1]
+            .into_iter()
+            .filter(|&source| mask.iter().flatten().any(|taken| taken / count == source))
+            .map(|source| {
+                let index = |taken: &Option<u32>, byte: u8| {
+                    taken
+                        .filter(|taken| taken / count == source)
+                        .map_or(u8::MAX, |taken| (taken % count) as u8 * lane + byte)
+                };
+                let bytes: Vec<u8> =
+                    mask.iter().flat_map(|taken| (0..lane).map(move |byte| index(taken, byte))).collect();
+                let indices = self.source(self.cx.data(self.cx.vector_type(Type::I8, 16), &bytes));
+                self.lanes(TBL, 1, &[sources[source as usize], indices])
+            });
         match looked_up.collect::<Vec<_>>()[..] {
             [first, second] => self.lanes_into(V_ORR, 1, to, &[first, second]),
             ref only => self.copy(to, only[0].operands()[0].reg().expect("a register")),

@@ -27,7 +27,7 @@ pub struct CodeArguments {
     /// The optimization level: 0, g, 1, 2, 3 or s.
     #[arg(short = 'O', default_value = "2", value_parser = parse_level)]
     level: Level,
-    /// The target triple [default: the module's, or x86_64-unknown-linux-gnu].
+    /// The target triple [default: the module's, or Linux on this machine's architecture].
     #[arg(long, visible_alias = "mtriple", value_name = "TRIPLE")]
     target: Option<String>,
     /// The CPU to generate code for [default: each function's own].

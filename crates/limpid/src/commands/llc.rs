@@ -21,8 +21,8 @@ pub struct Arguments {
     /// The code is position-independent in any case, which suits both models.
     #[arg(long, value_name = "MODEL", value_parser = ["static", "pic"])]
     relocation_model: Option<String>,
-    /// The only architecture is x86-64.
-    #[arg(long, value_name = "ARCHITECTURE", value_parser = ["x86-64"])]
+    /// The triple decides the architecture.
+    #[arg(long, value_name = "ARCHITECTURE", value_parser = ["x86-64", "aarch64"])]
     march: Option<String>,
     /// Puts a trap where control cannot reach.
     #[arg(long)]

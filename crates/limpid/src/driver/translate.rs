@@ -47,7 +47,7 @@ impl<'a> Translation<'a> {
         let source = Path::new(job.arguments.last().context("clang's command has no input")?);
         let destination = Path::new(job.value("-o").unwrap_or(OsStr::new("-")));
         let triple = job.value("-triple").unwrap_or_default().to_string_lossy();
-        target::check(&triple)?;
+        target::back_end(&triple)?;
         // As with clang, a failure leaves no older output for a build system to mistake for the new one.
         if destination != "-" && destination != source && destination.symlink_metadata().is_ok_and(|old| old.is_file())
         {

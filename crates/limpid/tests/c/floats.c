@@ -8,6 +8,10 @@ static volatile double samples[] = {0, -0.0, 1, -1, 0.5, -2.5, 3.5, 1e-310, 6e-8
                                     4294967295.0, 9.3e18, 1.7e19, -9e18, 1e38, 1e300, INFINITY, -INFINITY, NAN, 1.0 / 3};
 enum { SAMPLES = sizeof samples / sizeof *samples };
 
+#ifndef __x86_64__
+#define __float128 long double
+#endif
+
 // The bits of a NaN may differ between compilers, and long double has padding.
 #define KEEP(T, value) do { T kept = (value); if (kept != kept) note(1); else absorb(&kept, _Generic(kept, long double: 10, default: sizeof kept)); } while (0)
 

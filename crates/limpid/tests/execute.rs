@@ -1,0 +1,129 @@
+//! Compiles C programs for both targets, runs them, and compares what they print with clang's builds.
+
+#[allow(dead_code)]
+mod sandbox;
+mod signatures;
+
+use sandbox::Sandbox;
+
+#[derive(Clone, Copy)]
+struct Machine(&'static str);
+
+const X86_64: Machine = Machine("x86_64");
+const AARCH64: Machine = Machine("aarch64");
+const LIBRARIES: &str = "-lm -lpthread -latomic";
+
+impl Machine {
+    fn flags(self, extra: &str) -> String {
+        format!("--target={}-linux-gnu -w -ffp-contract=off {extra}", self.0)
+    }
+
+    /// What goes before a program's name to run it.
+    fn runner(self) -> String {
+        if self.0 == std::env::consts::ARCH { String::new() } else { format!("qemu-{0} -L /usr/{0}-linux-gnu", self.0) }
+    }
+
+    /// Builds `program` with clang, and with limpid in each of `ways`, as an object and once through assembly.
+    fn compare(self, program: &str, common: &str, ways: &[&str]) {
+        let (sandbox, flags, run) = (Sandbox::with_files(&[]), self.flags(common), self.runner());
+        let source = format!("{}/tests/c/{program}.c", env!("CARGO_MANIFEST_DIR"));
+        let expected = sandbox.succeed(&format!("clang-22 {flags} '{source}' {LIBRARIES} && {run} ./a.out"));
+        assert!(!expected.is_empty());
+        for way in ways {
+            let build = format!("limpidcc {flags} {way} '{source}' {LIBRARIES}");
+            assert_eq!(sandbox.succeed(&format!("{build} && {run} ./a.out")), expected, "{build}");
+        }
+        let build = format!("limpidcc {flags} {} -S '{source}' -o a.s && {}-linux-gnu-as a.s -o a.o", ways[0], self.0);
+        assert_eq!(
+            sandbox.succeed(&format!("{build} && clang-22 {flags} a.o {LIBRARIES} && {run} ./a.out")),
+            expected,
+            "{build}"
+        );
+    }
+
+    /// The levels, and then the target's newer instructions.
+    fn compare_levels(self, program: &str) {
+        let newer = if self.0 == "aarch64" { "-O2 -march=armv8.1-a" } else { "-O2 -march=x86-64-v3" };
+        self.compare(program, "", &["-O2 -g", "-O0", "-Os", newer]);
+    }
+
+    fn calls_work_both_ways(self) {
+        for seed in 0..3 {
+            let (caller, callee) = signatures::generate(seed, 120);
+            let (sandbox, flags, run) =
+                (Sandbox::with_files(&[("caller.c", &caller), ("callee.c", &callee)]), self.flags(""), self.runner());
+            for (ours, theirs, level) in
+                [("caller", "callee", "-O2"), ("callee", "caller", if seed == 0 { "-O0" } else { "-O2" })]
+            {
+                let build = format!("limpidcc {flags} {level} -c {ours}.c && clang-22 {flags} -O1 {theirs}.c {ours}.o");
+                assert_eq!(
+                    sandbox.succeed(&format!("{build} && {run} ./a.out")),
+                    "120 calls agree\n",
+                    "seed {seed}: {build}"
+                );
+            }
+        }
+    }
+}
+
+macro_rules! for_each_machine {
+    ($($module:ident: $machine:expr;)*) => {$(
+        mod $module {
+            use super::*;
+
+            #[test]
+            fn integers() {
+                $machine.compare_levels("integers");
+            }
+
+            #[test]
+            fn floats() {
+                $machine.compare_levels("floats");
+            }
+
+            #[test]
+            fn vectors() {
+                $machine.compare_levels("vectors");
+            }
+
+            #[test]
+            fn control_flow_and_frames() {
+                $machine.compare_levels("control");
+                let hardened = "-O2 -fstack-protector-strong -fstack-clash-protection -D_FORTIFY_SOURCE=3";
+                $machine.compare("control", "", &[hardened, "-O1 -fno-omit-frame-pointer -fstack-protector-all", "-O2 -fomit-frame-pointer"]);
+            }
+
+            #[test]
+            fn atomics_and_threads() {
+                $machine.compare_levels("atomics");
+                $machine.compare("atomics", "-fPIC", &["-O2"]);
+            }
+
+            #[test]
+            fn linkage() {
+                $machine.compare("linkage", "-fexceptions", &["-O2 -g", "-O0", "-O2 -fPIC", "-O2 -ffunction-sections -fdata-sections -Wl,--gc-sections"]);
+                $machine.compare("linkage", "-fno-pic -no-pie", &["-O1"]);
+            }
+
+            #[test]
+            fn inline_assembly() {
+                $machine.compare_levels(concat!("assembly_", stringify!($module)));
+            }
+
+            #[test]
+            fn simd_intrinsics() {
+                $machine.compare_levels(concat!("simd_", stringify!($module)));
+            }
+
+            #[test]
+            fn random_signatures() {
+                $machine.calls_work_both_ways();
+            }
+        }
+    )*};
+}
+
+for_each_machine! {
+    x86_64: X86_64;
+    aarch64: AARCH64;
+}
