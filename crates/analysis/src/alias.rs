@@ -16,7 +16,10 @@ const MAX_GEP_CHAIN: usize = 16;
 #[inline]
 fn gep_parts<'a>(cx: &'a Context, func: &'a Function, pointer: Value) -> Option<(Type, &'a [Value])> {
     let (op, operands) = match pointer.as_inst() {
-        Some(inst) => (func.op(inst), func.operands(inst)),
+        Some(inst) => {
+            return if let Op::Gep(source) = func.op(inst) { Some((source, func.operands(inst))) } else { None };
+        }
+        None if pointer.as_global().is_some() => return None,
         None => match cx.constant(pointer)? {
             Constant::Expr(expr) => (expr.op, &expr.operands[..]),
             _ => return None,

@@ -70,6 +70,15 @@ pub struct Assumptions {
 }
 
 impl Assumptions {
+    /// None yet, with room for those that a walk over all of `func` makes.
+    pub fn for_function(func: &Function) -> Assumptions {
+        Assumptions {
+            entries: Vec::with_capacity(32),
+            latest: vec![u32::MAX; func.inst_count()],
+            ..Assumptions::default()
+        }
+    }
+
     /// A state to return to with [`Assumptions::rewind`].
     pub fn mark(&self) -> usize {
         self.entries.len()
@@ -145,7 +154,11 @@ impl Assumptions {
             self.entries.push(Entry::Relation(pair, *relation));
             *relation = relation.and(Relation::of(predicate));
         }
-        for (predicate, value, bound) in [(predicate, left, right), (predicate.swapped(), right, left)] {
+        // Only a constant makes an inequality worth anything.
+        let is_informative = right.is_constant() || predicate != IntPredicate::Ne;
+        for (predicate, value, bound) in
+            [(predicate, left, right), (predicate.swapped(), right, left)].into_iter().filter(|_| is_informative)
+        {
             let Some(inst) = value.as_inst() else { continue };
             let bound = Facts::new(cx, func).assuming(self).range(bound);
             let Some(range) = bound.and_then(|bound| Range::satisfying(predicate, bound)) else { continue };

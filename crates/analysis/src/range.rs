@@ -46,14 +46,17 @@ impl Range {
 
     /// The values that satisfy `predicate` against some value of `other`. It is exact for a constant.
     pub fn satisfying(predicate: IntPredicate, other: Self) -> Option<Self> {
+        match predicate {
+            IntPredicate::Eq => return Some(other),
+            IntPredicate::Ne if other.span == 0 => return other.complement(),
+            _ => {}
+        }
         let width = other.width;
         let between = |least: i128, greatest: i128| (least <= greatest).then(|| Self::between(least, greatest, width));
         let signed = predicate.is_signed();
         let ((floor, ceiling), (least, greatest)) = (Self::full(width).bounds(signed), other.bounds(signed));
         match predicate {
-            IntPredicate::Eq => Some(other),
-            IntPredicate::Ne if other.span == 0 => other.complement(),
-            IntPredicate::Ne => Some(Self::full(width)),
+            IntPredicate::Eq | IntPredicate::Ne => Some(Self::full(width)),
             IntPredicate::Ult | IntPredicate::Slt => between(floor, greatest - 1),
             IntPredicate::Ule | IntPredicate::Sle => between(floor, greatest),
             IntPredicate::Ugt | IntPredicate::Sgt => between(least + 1, ceiling),

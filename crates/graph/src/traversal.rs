@@ -35,8 +35,9 @@ impl SpanningTree {
         if count == 0 {
             return tree;
         }
-        let mut path = vec![tree.discover(cfg.entry(), 0)];
-        let mut unvisited = vec![cfg.successors(cfg.entry())];
+        let (mut path, mut unvisited) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        path.push(tree.discover(cfg.entry(), 0));
+        unvisited.push(cfg.successors(cfg.entry()));
         while let (Some(&top), Some(successors)) = (path.last(), unvisited.last_mut()) {
             let Some(&next) = successors.split_off_last() else {
                 tree.postorder.push(tree.preorder[top as usize]);

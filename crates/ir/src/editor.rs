@@ -85,6 +85,14 @@ impl<'a> Editor<'a> {
         self.cycles.get_or_init(|| Rc::new(CycleInfo::new(self.func))).clone()
     }
 
+    /// Whether the function has a cycle. Cheaper than finding them.
+    pub fn has_cycles(&self) -> bool {
+        let tree = self.dom_tree();
+        let goes_back =
+            |&block: &Block| self.successors(block).iter().any(|&next| tree.rpo_number(next) <= tree.rpo_number(block));
+        tree.reverse_postorder().iter().any(goes_back)
+    }
+
     #[inline]
     pub fn value_type(&self, value: Value) -> Type {
         self.func.type_of(self.cx, value)
@@ -201,6 +209,9 @@ impl<'a> Editor<'a> {
     }
 
     pub fn retain_attachments(&mut self, inst: Inst, keep: impl Fn(MdKind, Md) -> bool) {
+        if self.attachments(inst) == Attachments::default() {
+            return;
+        }
         let all = self.cx.attachments(self.attachments(inst));
         let kept: smallvec::SmallVec<[_; 4]> = all.iter().copied().filter(|&(kind, md)| keep(kind, md)).collect();
         if kept.len() < all.len() {

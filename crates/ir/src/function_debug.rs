@@ -90,7 +90,7 @@ pub struct Assignment {
     pub address_expression: Md,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct DebugRecord {
     pub kind: RecordKind,
     /// A `DILocalVariable`, or a `DILabel`.
@@ -102,6 +102,14 @@ pub struct DebugRecord {
     pub values: SmallVec<[Value; 2]>,
     /// Whether the values form a `DIArgList`.
     pub is_list: bool,
+}
+
+impl Clone for DebugRecord {
+    /// A derived clone would copy the values one by one, which shows in profiles.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { kind: self.kind.clone(), values: SmallVec::from_slice(&self.values), ..*self }
+    }
 }
 
 impl Function {

@@ -47,9 +47,10 @@ fn sweep(editor: &mut Editor<'_>, flattens: bool) {
                     break;
                 }
             }
-            let sources: SmallVec<[Block; 4]> = editor.predecessors(block).iter().take(4).copied().collect();
-            if bypass(editor, block) || fuel.start > 0 {
-                again.extend(sources);
+            let known = again.len();
+            again.extend(editor.predecessors(block).iter().take(4));
+            if !bypass(editor, block) && fuel.start == 0 {
+                again.truncate(known);
             }
         }
         if removed_edges && editor.remove_unreachable_blocks() {
@@ -94,6 +95,15 @@ pub(crate) fn fold_terminator(editor: &mut Editor<'_>, block: Block) -> bool {
         return false;
     }
     let (cx, tested) = (editor.cx, editor.operand(terminator, 0));
+    if let &[first, second] = editor.successors(block)
+        && matches!(op, Op::CondBr)
+        && !tested.is_constant()
+        && first != second
+        && !is_impossible(editor, first)
+        && !is_impossible(editor, second)
+    {
+        return false;
+    }
     if op == Op::Switch {
         let default = editor.successors(block)[0];
         editor.retain_cases(block, |editor, _, target| target != default && !is_impossible(editor, target));

@@ -109,8 +109,8 @@ impl Threader<'_, '_> {
         let tested = self.editor.operand(terminator, 0);
         self.assumptions.rewind(0);
         let value = self.evaluate(block, edge, tested, 4).or_else(|| {
-            self.assume_path(block, edge);
-            self.evaluate(block, edge, tested, 4)
+            self.assume_path(block, edge, tested);
+            (self.assumptions.mark() > 0).then(|| self.evaluate(block, edge, tested, 4))?
         })?;
         self.editor.cx.as_unsigned(value)?;
         Some(match self.editor.op(terminator) {
@@ -119,8 +119,26 @@ impl Threader<'_, '_> {
         })
     }
 
-    fn assume_path(&mut self, block: Block, edge: Edge) {
-        let mut edges: SmallVec<[Edge; 8]> = smallvec::smallvec![edge];
+    /// The value at the bottom of the comparison, casts and arithmetic with constants that `value` is.
+    fn subject(&self, mut value: Value) -> Value {
+        for _ in 0..4 {
+            let Some(inst) = value.as_inst() else { break };
+            match (self.editor.op(inst), self.editor.operands(inst)) {
+                (Op::ICmp(_) | Op::ZExt | Op::SExt | Op::Trunc, &[inner, ..]) => value = inner,
+                (Op::Add | Op::And | Op::Xor, &[inner, constant]) if constant.is_constant() => value = inner,
+                _ => break,
+            }
+        }
+        value
+    }
+
+    /// Assumes what the branches on the way to `edge` prove about the subject of `tested`.
+    fn assume_path(&mut self, block: Block, edge: Edge, tested: Value) {
+        let Some(subject) = self.translate(block, edge, self.subject(tested)).map(|value| self.subject(value)) else {
+            return;
+        };
+        let mut edges: SmallVec<[Edge; 8]> = SmallVec::new();
+        edges.push(edge);
         let mut current = edge.from;
         for _ in 0..MAX_DOMINATORS {
             if Some(current) == self.tree.idom(block) {
@@ -134,7 +152,17 @@ impl Threader<'_, '_> {
                 current = above;
             }
         }
-        edges.into_iter().rev().for_each(|edge| assume_edge(&mut self.assumptions, self.editor, edge));
+        for &edge in edges.iter().rev() {
+            let Some(&condition) = self.editor.operands(self.editor.terminator(edge.from)).first() else { continue };
+            let compares_with = || {
+                condition.as_inst().is_some_and(|test| {
+                    self.editor.operands(test).iter().any(|&operand| self.subject(operand) == subject)
+                })
+            };
+            if self.subject(condition) == subject || compares_with() {
+                assume_edge(&mut self.assumptions, self.editor, edge);
+            }
+        }
     }
 
     /// `value` as it is at the end of the edge's source, unless `block` computes it.

@@ -25,14 +25,6 @@ use crate::cfg::has_movable_edges;
 /// Deeper loops are skipped, which keeps the passes linear.
 const MAX_DEPTH: u32 = 12;
 
-/// Whether the function may have a cycle. Cheaper than finding them.
-pub(crate) fn has_loops(editor: &Editor<'_>) -> bool {
-    let tree = editor.dom_tree();
-    tree.reverse_postorder()
-        .iter()
-        .any(|&block| editor.successors(block).iter().any(|&next| tree.rpo_number(next) <= tree.rpo_number(block)))
-}
-
 /// Gives each natural loop a preheader and a single latch.
 pub(crate) fn canonicalize(editor: &mut Editor<'_>) {
     let cycles = editor.cycles();

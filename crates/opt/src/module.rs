@@ -5,5 +5,5 @@ mod attributes;
 pub(crate) mod bottom_up;
 pub(crate) mod dead_globals;
 pub(crate) mod library;
-mod references;
+pub(crate) mod references;
 pub(crate) mod variables;

@@ -52,10 +52,12 @@ type ModulePass = fn(&mut Module, &Runner<'_>);
 const MODULE_PASSES: &[(&str, ModulePass)] = &[
     ("inline", module::bottom_up::inline_and_infer),
     ("always-inline", pipeline::inline_required),
-    ("globaldce", |module, _| module::dead_globals::remove(module)),
+    ("globaldce", |module, _| drop(module::dead_globals::remove(module))),
     ("globalopt", |module, _| module::variables::optimize(module)),
-    ("constant-args", |module, _| module::arguments::propagate_constants(module)),
-    ("dead-args", |module, _| module::arguments::drop_unused(module)),
+    ("constant-args", |module, _| {
+        module::arguments::propagate_constants(module, &module::references::of_module(module))
+    }),
+    ("dead-args", |module, _| module::arguments::drop_unused(module, &module::references::of_module(module))),
     ("inferattrs", |module, _| module::library::annotate(module)),
     ("lookup-tables", |module, _| pipeline::build_lookup_tables(module)),
 ];

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use crate::cfg::lookup_table;
 use crate::module::{arguments, bottom_up, dead_globals, library, variables};
 use crate::passes::*;
-use crate::{Level, Options, loops};
+use crate::{Level, Options};
 
 /// Optimizes `module` on the current thread pool, with the same result for any number of threads.
 pub fn optimize(module: &mut Module, options: &Options) {
@@ -22,14 +22,14 @@ pub fn optimize(module: &mut Module, options: &Options) {
         edit_each(module, |editor| {
             is_optimizable(editor.cx, editor.global()) && runner.run(editor, &[SROA, SIMPLIFY, CLEAN_CFG])
         });
-        dead_globals::remove(module);
+        let references = dead_globals::remove(module);
+        arguments::propagate_constants(module, &references);
         variables::optimize(module);
-        arguments::propagate_constants(module);
         build_lookup_tables(module);
         bottom_up::inline_and_infer(module, &runner);
         dead_globals::drop_borrowed_definitions(module);
-        dead_globals::remove(module);
-        arguments::drop_unused(module);
+        let references = dead_globals::remove(module);
+        arguments::drop_unused(module, &references);
         edit_each(module, |editor| {
             if is_optimizable(editor.cx, editor.global()) {
                 finish_function(editor, &runner);
@@ -57,7 +57,7 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
         runner.run(editor, &[CLEAN_CFG, THREAD]);
     }
     runner.run(editor, &[DCE, FLATTEN_CFG, TAIL_RECURSION]);
-    if loops::has_loops(editor) {
+    if editor.has_cycles() {
         optimize_loops(editor, runner);
     }
     let has_changed = editor.edit_count() != after_numbering && runner.run(editor, &[GVN]);

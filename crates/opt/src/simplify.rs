@@ -55,6 +55,9 @@ struct Simplifier<'e, 'a> {
     aliases: AliasAnalysis,
     /// The bases, each with an eight-byte granule, accessed so far. Other loads need no search.
     accessed: FxHashSet<(Value, i64)>,
+    /// By block: the number of the last search that passed it.
+    searched: Vec<u32>,
+    search_count: u32,
     /// Bounds the rewrites, in case rules undo each other.
     fuel: usize,
     maybe_dead: Vec<Inst>,
@@ -67,11 +70,16 @@ impl<'e, 'a> Simplifier<'e, 'a> {
             cx: editor.cx,
             tree: editor.dom_tree(),
             visited: vec![false; editor.block_count()],
-            assumptions: Assumptions::default(),
+            assumptions: Assumptions::for_function(editor),
             expressions: FxHashMap::with_capacity_and_hasher(editor.block_count() * 2, Default::default()),
             forwards_memory: forwards_memory && fold::has_plain_addresses(editor.cx),
             aliases: AliasAnalysis::default(),
-            accessed: FxHashSet::default(),
+            accessed: FxHashSet::with_capacity_and_hasher(
+                if forwards_memory { editor.block_count() } else { 0 },
+                Default::default(),
+            ),
+            searched: Vec::new(),
+            search_count: 0,
             fuel: 100 + editor.inst_count() * 8,
             maybe_dead: Vec::new(),
             removed_edges: false,
@@ -82,7 +90,8 @@ impl<'e, 'a> Simplifier<'e, 'a> {
     fn run(mut self) {
         let tree = self.tree.clone();
         // The state of the assumptions at the end of each dominator of the current block.
-        let mut marks = vec![0];
+        let mut marks = Vec::with_capacity(self.editor.block_count() + 1);
+        marks.push(0);
         let mut headers = Vec::new();
         for &block in tree.preorder() {
             marks.truncate(tree.depth(block) as usize + 1);

@@ -24,7 +24,7 @@ fn destination(editor: &Editor<'_>, tree: &DomTree, cycles: &CycleInfo, inst: In
 }
 
 pub(crate) fn sink(editor: &mut Editor<'_>) {
-    let (tree, cycles) = (editor.dom_tree(), editor.cycles());
+    let (tree, cycles) = (editor.dom_tree(), if editor.has_cycles() { editor.cycles() } else { Default::default() });
     // Going down the tree lets an instruction sink several steps.
     for &block in tree.preorder().iter().filter(|&&block| editor.successors(block).len() > 1).collect::<Vec<_>>() {
         let (mut cursor, mut is_overwritten) = (editor.last_inst(block), false);

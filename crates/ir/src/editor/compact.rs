@@ -45,7 +45,7 @@ impl Editor<'_> {
                 first_block: Block::new(0).into(),
                 last_block: Block::new(block_count - 1).into(),
                 locations: Vec::new(),
-                records: PrimaryMap::new(),
+                records: PrimaryMap::with_capacity(old.records.len()),
                 inst_names: Default::default(),
                 block_names: Default::default(),
                 phi_orders: Default::default(),
@@ -136,7 +136,11 @@ impl Compactor<'_> {
         let old = &self.editor.func().blocks[block];
         let (index, first) = (self.new.blocks.len(), self.new.insts.next_key());
         self.editor.func().insts(block).for_each(|inst| self.copy_inst(inst));
-        let renumber = |blocks: &[Block]| blocks.iter().map(|block| self.new_blocks[block.index()]).collect();
+        let renumber = |blocks: &[Block]| {
+            let mut blocks = SmallVec::<[Block; 4]>::from_slice(blocks);
+            blocks.iter_mut().for_each(|block| *block = self.new_blocks[block.index()]);
+            blocks
+        };
         self.new.blocks.push(BlockData {
             first: first.into(),
             last: Inst::new(self.new.insts.len() - 1).into(),

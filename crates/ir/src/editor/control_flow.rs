@@ -75,7 +75,9 @@ impl Editor<'_> {
     /// What the phis at the end of `edge` receive along it.
     pub fn edge_values(&self, edge: Edge) -> SmallVec<[Value; 8]> {
         let position = self.edge_position(edge);
-        self.phis(self.edge_target(edge)).map(|phi| self.operand(phi, position)).collect()
+        let mut values = SmallVec::new();
+        self.phis(self.edge_target(edge)).for_each(|phi| values.push(self.operand(phi, position)));
+        values
     }
 
     /// Sets what the phis at the end of `edge` receive along it.
@@ -362,7 +364,8 @@ impl Editor<'_> {
     /// Returns whether there were any.
     pub fn remove_unreachable_blocks(&mut self) -> bool {
         let mut reached = vec![false; self.block_count()];
-        let mut pending = vec![self.entry()];
+        let mut pending = Vec::with_capacity(self.block_count());
+        pending.push(self.entry());
         reached[self.entry().index()] = true;
         while let Some(block) = pending.pop() {
             let successors = self.successors(block).iter();

@@ -239,29 +239,34 @@ impl Editor<'_> {
         }
         let tree = self.dom_tree();
         let mut passed = vec![false; self.inst_count()];
-        let mut run: SmallVec<[Record; 8]> = SmallVec::new();
         for &block in tree.reverse_postorder() {
             let mut cursor = self.first_inst(block);
             while let Some(inst) = cursor {
-                run.extend(self.records_before(inst));
-                while let Some(record) = run.pop() {
-                    let available = |inst: Inst| match self.block_of(inst) {
+                let last = self.func.insts[inst].last_record.expand();
+                let mut pending = last;
+                while let Some(record) = pending {
+                    self.settle(record, |editor, inst| match editor.block_of(inst) {
                         Some(home) => passed[inst.index()] && (home == block || tree.dominates(home, block)),
-                        None => self.op(inst) == Op::Param,
-                    };
-                    let data = self.record(record);
-                    let is_sound = |value: &Value| value.as_inst().is_none_or(available);
-                    if matches!(data.kind, RecordKind::Assign(_)) || !data.values.iter().all(is_sound) {
-                        let mut data = data.clone();
-                        let is_declare = data.kind == RecordKind::Declare;
-                        let is_slot = |inst| matches!(self.op(inst), Op::Alloca(..)) && self.block_of(inst).is_some();
-                        self.salvage(&mut data, |inst| available(inst) || (is_declare && is_slot(inst)));
-                        self.func.records[record].0 = data;
-                    }
+                        None => editor.op(inst) == Op::Param,
+                    });
+                    pending = Some(self.func.records[record].1).filter(|&next| Some(next) != last);
                 }
                 passed[inst.index()] = true;
                 cursor = self.next_inst(inst);
             }
+        }
+    }
+
+    #[inline]
+    fn settle(&mut self, record: Record, is_available: impl Fn(&Self, Inst) -> bool) {
+        let data = self.record(record);
+        let is_sound = |value: &Value| value.as_inst().is_none_or(|inst| is_available(self, inst));
+        if matches!(data.kind, RecordKind::Assign(_)) || !data.values.iter().all(is_sound) {
+            let mut data = data.clone();
+            let is_declare = data.kind == RecordKind::Declare;
+            let is_slot = |inst| matches!(self.op(inst), Op::Alloca(..)) && self.block_of(inst).is_some();
+            self.salvage(&mut data, |inst| is_available(self, inst) || (is_declare && is_slot(inst)));
+            self.func.records[record].0 = data;
         }
     }
 }

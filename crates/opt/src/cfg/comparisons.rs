@@ -41,6 +41,21 @@ fn as_dispatch(editor: &Editor<'_>, block: Block) -> Option<Dispatch> {
     }
 }
 
+/// The value that the terminator of `block` dispatches on or compares, less any constant added to it.
+fn tested_value(editor: &Editor<'_>, block: Block) -> Option<Value> {
+    let mut inst = editor.terminator(block);
+    if matches!(editor.op(inst), Op::CondBr) {
+        inst = editor.operand(inst, 0).as_inst()?;
+    }
+    let tested = *editor.operands(inst).first()?;
+    Some(
+        tested
+            .as_inst()
+            .filter(|&sum| matches!(editor.op(sum), Op::Add) && editor.op(inst) != Op::Switch)
+            .map_or(tested, |sum| editor.operand(sum, 0)),
+    )
+}
+
 /// Whether `block` has one way in and does nothing but work out its terminator's operand.
 fn only_tests(editor: &Editor<'_>, block: Block) -> bool {
     if editor.predecessors(block).len() != 1 || editor.address_label(block).is_some() {
@@ -65,6 +80,7 @@ pub(super) fn merge_next_test(editor: &mut Editor<'_>, block: Block) -> bool {
     (0..sides).any(|side| {
         let next = editor.successors(block)[side];
         next != block
+            && tested_value(editor, next).is_some_and(|tested| Some(tested) == tested_value(editor, block))
             && only_tests(editor, next)
             && (merge_branches(editor, block, side, next) || merge_switches(editor, block, next))
     })

@@ -117,7 +117,9 @@ impl Splicer<'_, '_, '_> {
     }
 
     fn operands(&self, inst: Inst) -> SmallVec<[Value; 8]> {
-        self.callee.operands(inst).iter().map(|&operand| self.map(operand)).collect()
+        let mut operands = SmallVec::from_slice(self.callee.operands(inst));
+        operands.iter_mut().for_each(|operand| *operand = self.map(*operand));
+        operands
     }
 
     fn finish_copy(&mut self, inst: Inst, copy: Inst) {

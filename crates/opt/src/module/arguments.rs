@@ -3,7 +3,7 @@
 use limpid_ir::*;
 use rayon::prelude::*;
 
-use super::references;
+use super::references::{self, References};
 use crate::passes::{edit, is_optimizable};
 
 /// Whether a parameter is just a value, rather than memory that the call copies or the ABI needs.
@@ -19,9 +19,9 @@ fn redescribe(editor: &mut Editor<'_>, param: Inst, value: Value) {
     }
 }
 
-pub(crate) fn propagate_constants(module: &mut Module) {
+pub(crate) fn propagate_constants(module: &mut Module, references: &[References]) {
     let cx = &module.context;
-    let callers = references::known_callers(cx, &references::of_module(module));
+    let callers = references::known_callers(cx, references);
     let common_argument = |callee: &Function, param: Inst| {
         let argument = |&(caller, call): &(Global, Inst)| {
             let value = module.body(caller).map_or(param.into(), |func| func.operand(call, 1 + param.index()));
@@ -65,8 +65,8 @@ fn without_promises(cx: &Context, attrs: Attrs, positions: &[usize]) -> Attrs {
 }
 
 /// Passes poison for parameters that are never read. Signatures stay, and with them the ABI that debuggers rely on.
-pub(crate) fn drop_unused(module: &mut Module) {
-    let callers = references::known_callers(&module.context, &references::of_module(module));
+pub(crate) fn drop_unused(module: &mut Module, references: &[References]) {
+    let callers = references::known_callers(&module.context, references);
     for (index, calls) in callers.iter().enumerate() {
         let (cx, global) = (&module.context, Global::new(index));
         let (Some(calls), Some(Some(func))) = (calls, module.bodies.get_mut(index)) else { continue };

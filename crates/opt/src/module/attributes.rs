@@ -72,12 +72,9 @@ pub(super) fn infer(editor: &Editor<'_>) -> Attrs {
     }
     // A function that must make progress, and has no other way to, returns.
     let must_return = list.function.has(AttrKind::MustProgress) && !effects.intersects(Effects::WRITES);
-    let tree = editor.dom_tree();
-    let goes_back =
-        |&block: &Block| editor.successors(block).iter().any(|&next| tree.rpo_number(next) <= tree.rpo_number(block));
     effects.set(
         Effects::MAY_NOT_RETURN,
-        !must_return && (effects.contains(Effects::MAY_NOT_RETURN) || tree.reverse_postorder().iter().any(goes_back)),
+        !must_return && (effects.contains(Effects::MAY_NOT_RETURN) || editor.has_cycles()),
     );
     effects &= Effects::of_attrs(&list.function);
     if list.params.iter().any(|param| param.has(AttrKind::Writable)) {

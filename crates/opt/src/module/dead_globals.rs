@@ -2,10 +2,11 @@
 
 use limpid_ir::*;
 
-use super::references;
+use super::references::{self, References};
 
-pub(crate) fn remove(module: &mut Module) {
-    remove_where(module, |_, _| true);
+/// Returns the references of the globals that remain.
+pub(crate) fn remove(module: &mut Module) -> Vec<References> {
+    remove_where(module, |_, _| true)
 }
 
 /// Removes only `alwaysinline` functions.
@@ -13,8 +14,8 @@ pub(crate) fn remove_inlined(module: &mut Module) {
     remove_where(module, |cx, global| cx.function_attrs(global).function.has(AttrKind::AlwaysInline));
 }
 
-fn remove_where(module: &mut Module, is_eligible: impl Fn(&Context, Global) -> bool) {
-    let (cx, references) = (&module.context, references::of_module(module));
+fn remove_where(module: &mut Module, is_eligible: impl Fn(&Context, Global) -> bool) -> Vec<References> {
+    let (cx, mut references) = (&module.context, references::of_module(module));
     // The linker keeps or drops the members of a comdat together.
     let mut members = vec![Vec::new(); cx.comdats.len()];
     let mut pending = Vec::new();
@@ -36,6 +37,8 @@ fn remove_where(module: &mut Module, is_eligible: impl Fn(&Context, Global) -> b
     if !dead.is_empty() {
         crate::passes::edit_each(module, |editor| editor.forget_removed_globals());
     }
+    dead.iter().for_each(|global| references[global.index()] = References::default());
+    references
 }
 
 /// Turns `available_externally` functions, which were only there to be inlined, into declarations.

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 #[derive(Default)]
-pub(super) struct References {
+pub(crate) struct References {
     /// Each direct call whose signature is its callee's.
     pub calls: Vec<(Global, Inst)>,
     /// Every other mention, with repeats.
@@ -23,7 +23,7 @@ impl References {
 pub(super) fn collect_globals(cx: &Context, value: Value, seen: &mut FxHashSet<Value>, found: &mut Vec<Global>) {
     if let Some(global) = value.as_global() {
         found.push(global);
-    } else if !matches!(cx.constant(value), None | Some(Constant::Int(_) | Constant::Zero)) {
+    } else if cx.as_signed(value).is_none() && !matches!(cx.constant(value), None | Some(Constant::Zero)) {
         let mut pending = cx.constant_operands(value);
         while let Some(part) = pending.pop() {
             match part.as_global() {
@@ -70,7 +70,7 @@ fn of_global(module: &Module, global: Global) -> References {
 }
 
 /// The references of every global, by index.
-pub(super) fn of_module(module: &Module) -> Vec<References> {
+pub(crate) fn of_module(module: &Module) -> Vec<References> {
     (0..module.context.global_count()).into_par_iter().map(|index| of_global(module, Global::new(index))).collect()
 }
 

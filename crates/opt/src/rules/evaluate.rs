@@ -92,7 +92,9 @@ impl Term {
         operand_width: &dyn Fn(&Node, usize, u32) -> u32,
     ) -> Result<u128, Undefined> {
         let node = match self {
-            Term::Variable { index, .. } => return bindings[*index].number.ok_or(Undefined::Poison),
+            Term::Variable { index, .. } => {
+                return bindings[*index].number.filter(|_| bindings[*index].width == width).ok_or(Undefined::Poison);
+            }
             Term::Literal(literal) => return Ok(truncate(*literal as u128, width)),
             Term::Node(node) => node,
         };
@@ -135,8 +137,11 @@ impl Term {
 impl Rule {
     /// Whether the replacement has a type for these variables, and the conditions hold.
     pub(super) fn applies(&self, bindings: &[Binding], width: u32, ask: &Oracle<'_>) -> bool {
-        let holds =
-            |condition: &Term| condition.is_well_typed(bindings, 1) && condition.evaluate(bindings, 1, ask) == Ok(1);
-        self.conditions.iter().all(holds) && self.replacement.is_well_typed(bindings, width)
+        // Evaluation is harmless at any integer width, and fails more often than typing does.
+        let is_evaluable = self.conditions.is_empty() || bindings.iter().all(|binding| binding.width != POINTER);
+        is_evaluable
+            && self.conditions.iter().all(|condition| condition.evaluate(bindings, 1, ask) == Ok(1))
+            && self.conditions.iter().all(|condition| condition.is_well_typed(bindings, 1))
+            && self.replacement.is_well_typed(bindings, width)
     }
 }

@@ -4,9 +4,9 @@
 //! address. At the first join it tries each edge, with the address as it is on that edge. A value that
 //! is missing on just one edge is loaded there.
 
-use limpid_analysis::{Effects, MemoryRef, is_dereferenceable, is_plain_access};
+use limpid_analysis::{Effects, MemoryRef, is_dereferenceable, is_plain_access, strip_offsets};
 use limpid_ir::*;
-use rustc_hash::FxHashSet;
+
 use smallvec::SmallVec;
 
 use super::{Outcome, Simplifier};
@@ -129,7 +129,9 @@ impl Simplifier<'_, '_> {
                 continue;
             }
             search.is_anticipated &= !effects.intersects(Effects::LEAVES);
-            if effects == Effects::READS_ARGS && !matches!(op, Op::Load(_)) {
+            let has_same_base =
+                || strip_offsets(self.cx, self.editor, self.editor.operand(inst, 0)).0 == search.memory.base;
+            if effects == Effects::READS_ARGS && !(matches!(op, Op::Load(_)) && has_same_base()) {
                 continue;
             }
             let accessed = Some(inst)
@@ -296,20 +298,21 @@ impl Simplifier<'_, '_> {
     fn providers_at_end(&mut self, last: Block, search: &mut Search) -> Option<SmallVec<[(Block, Provider); 2]>> {
         let mut providers = SmallVec::new();
         let mut pending: SmallVec<[Block; 16]> = smallvec::smallvec![last];
-        let mut seen = FxHashSet::default();
+        self.search_count += 1;
+        self.searched.resize(self.editor.block_count(), 0);
+        self.searched[last.index()] = self.search_count;
         while let Some(block) = pending.pop() {
             match self.scan_block(block, self.editor.last_inst(block), search) {
                 Scan::Found(provider) if MemoryRef::source_of(self.cx, self.editor, provider.inst).is_none() => {
                     providers.push((block, provider))
                 }
                 Scan::Reached(_) if block != self.editor.entry() && !self.defines_base(block, &search.memory) => {
-                    pending.extend(
-                        self.editor
-                            .predecessors(block)
-                            .iter()
-                            .copied()
-                            .filter(|&source| source != last && seen.insert(source)),
-                    );
+                    for &source in self.editor.predecessors(block) {
+                        if std::mem::replace(&mut self.searched[source.index()], self.search_count) != self.search_count
+                        {
+                            pending.push(source);
+                        }
+                    }
                 }
                 _ => return None,
             }
@@ -319,7 +322,7 @@ impl Simplifier<'_, '_> {
 
     fn forward_across_join(&mut self, load: Inst, join: Block, mut search: Search) -> Option<Value> {
         let (memory, is_anticipated, ty) = (search.memory, search.is_anticipated, search.ty);
-        let sources: SmallVec<[Block; 4]> = self.editor.predecessors(join).into();
+        let sources: SmallVec<[Block; 4]> = SmallVec::from_slice(self.editor.predecessors(join));
         let phi = memory.base.as_inst().filter(|_| self.defines_base(join, &memory));
         if !(2..=MAX_JOIN_EDGES).contains(&sources.len()) || phi.is_some_and(|phi| self.editor.op(phi) != Op::Phi) {
             return None;
