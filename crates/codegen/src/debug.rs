@@ -50,7 +50,8 @@ pub(crate) fn describe(subject: Subject<'_>, body: &mut ir::Function) -> Option<
         let program = events::Program::new(subject, &variables, &mut contents);
         let mut machine = flow::Machine::new(&program, &variables, contents);
         let entries = flow::solve(subject.func, &mut machine);
-        ranges::collect(subject, machine, entries, &mut info);
+        ranges::collect(subject, body, machine, entries, &mut info);
     }
+    ranges::exclude_tail_calls(subject, &mut info.bindings);
     FunctionDebug::new(cx, version, body, info)
 }

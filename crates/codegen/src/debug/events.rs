@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use limpid_ir::{EntityRef, Md, MdKind};
+use limpid_ir::{EntityRef, Loc, Md, MdKind};
 use limpid_mir::{Class, Inst, InstFlags, Opcode, Operand, Reg, RegOperand, RegSet, Slot, SlotKind, Symbol};
 
 use super::Subject;
@@ -43,6 +43,7 @@ pub(super) struct CallEvent {
     /// The register that an indirect call goes through.
     pub target: Option<Reg>,
     pub is_tail: bool,
+    pub loc: Option<Loc>,
     pub arguments: RegSet,
     pub clobbered: RegSet,
 }
@@ -149,7 +150,9 @@ impl Program {
         let operands = subject.func.operands(inst);
         let clobbers =
             operands.iter().filter_map(|operand| if let Operand::Clobbers(set) = *operand { Some(set) } else { None });
-        let clobbered = clobbers.fold(RegSet::EMPTY, |all, set| all | set);
+        let is_tail_call = inst.flags.contains(InstFlags::CALL | InstFlags::RETURN);
+        let clobbered =
+            clobbers.fold(if is_tail_call { RegSet(u64::MAX) } else { RegSet::EMPTY }, |all, set| all | set);
         // A debugger looks an outer frame up one byte before its return address, when the callee has done its worst.
         let last_byte = end.saturating_sub(1);
         if inst.is(InstFlags::CALL) {
@@ -207,6 +210,7 @@ impl Program {
                 .and_then(|data| data.attachment(MdKind::DBG)),
             target: callee[0].reg().filter(|reg| reg.is_physical()),
             is_tail,
+            loc: inst.loc,
             arguments: read.map(|operand| operand.reg).collect::<RegSet>() & RegSet::of_class(Class::Int),
             clobbered,
         });

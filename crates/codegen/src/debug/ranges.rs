@@ -1,10 +1,11 @@
 //! Replays the code in address order, and gives each variable a place for as long as any holds its value.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use limpid_debuginfo::{Binding, Call, FunctionInfo, Operand, Recipe};
-use limpid_ir::EntityRef;
-use limpid_mir::{Class, Reg, RegSet};
+use limpid_ir::{self as ir, EntityRef};
+use limpid_mir::{Class, InstFlags, Reg, RegSet};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -34,6 +35,7 @@ struct Shown {
 
 struct Replay<'a> {
     subject: Subject<'a>,
+    body: &'a ir::Function,
     machine: Machine<'a>,
     state: State,
     shown: Vec<Shown>,
@@ -49,6 +51,7 @@ struct Replay<'a> {
 
 pub(super) fn collect<'a>(
     subject: Subject<'a>,
+    body: &'a ir::Function,
     machine: Machine<'a>,
     mut entries: Vec<Option<State>>,
     info: &'a mut FunctionInfo,
@@ -56,6 +59,7 @@ pub(super) fn collect<'a>(
     let (program, part_count) = (machine.program, machine.variables.parts.len());
     let mut replay = Replay {
         subject,
+        body,
         state: State::unknown(program.first_part_cell as usize + part_count),
         machine,
         shown: vec![Shown::default(); part_count],
@@ -82,6 +86,31 @@ pub(super) fn collect<'a>(
     }
     replay.advance(subject.code.bytes.len() as u32);
     (0..part_count as u32).for_each(|part| replay.close(part));
+}
+
+fn outlives_frame(operand: &Operand) -> bool {
+    matches!(operand, Operand::Constant { .. } | Operand::Global(..) | Operand::EntryValue(_))
+}
+
+/// Takes the last byte of each tail call out of the bindings that need the frame. A debugger that shows such a call
+/// in a backtrace looks there, when the frame is long gone.
+pub(super) fn exclude_tail_calls(subject: Subject<'_>, bindings: &mut Vec<Binding>) {
+    let tail_calls = subject
+        .code
+        .placed_insts(subject.func)
+        .filter(|(inst, _)| inst.flags.contains(InstFlags::CALL | InstFlags::RETURN));
+    let last_bytes: Vec<u32> = tail_calls.map(|(_, range)| range.end - 1).collect();
+    for index in 0..if last_bytes.is_empty() { 0 } else { bindings.len() } {
+        let Range { start, end } = bindings[index].range;
+        let inside =
+            last_bytes[last_bytes.partition_point(|&byte| byte < start)..].iter().take_while(|&&byte| byte < end);
+        for &byte in inside {
+            if !bindings[index].recipe.operands.iter().all(outlives_frame) {
+                let before = std::mem::replace(&mut bindings[index].range.start, byte + 1)..byte;
+                bindings.push(Binding { range: before, ..bindings[index].clone() });
+            }
+        }
+    }
 }
 
 impl Replay<'_> {
@@ -158,10 +187,11 @@ impl Replay<'_> {
                 self.users.entry(operand.content()).or_default().push(part);
             }
         }
+        let is_inlined = self.machine.variables.parts[part as usize].inlined_at.is_some();
         let kept = &self.shown[part as usize].origins;
         let origins = operands.iter().enumerate().map(|(index, &operand)| match kept.get(index) {
             Some(&Origin::Cell(cell)) if self.state.get(cell).provides(operand) => Some(Origin::Cell(cell)),
-            _ => self.find(operand, RegSet::EMPTY),
+            _ => self.find(operand, RegSet::EMPTY, is_inlined),
         });
         let origins: SmallVec<[Origin; 2]> = origins.collect::<Option<_>>().unwrap_or_default();
         // A new value in the same place needs no new range.
@@ -175,7 +205,9 @@ impl Replay<'_> {
     }
 
     /// A slot is preferred, since it tends to last longest.
-    fn find(&self, needed: Held, excluded: RegSet) -> Option<Origin> {
+    ///
+    /// Inlined code gets no entry values: gdb 13 reads the caller's registers for them from the wrong frame.
+    fn find(&self, needed: Held, excluded: RegSet, is_inlined: bool) -> Option<Origin> {
         if self.machine.contents.as_fixed(needed).is_some() {
             return Some(Origin::Fixed);
         }
@@ -188,7 +220,8 @@ impl Replay<'_> {
                 .fold(0, |set, (cell, held)| set | u64::from(held.provides(needed)) << cell);
             (RegSet(holders) - excluded).iter().next().map(|reg| reg.index() as u32)
         };
-        let passed = || entry_register(needed).filter(|reg| reg.class() == Class::Int).map(Origin::Entry);
+        let passed =
+            || entry_register(needed).filter(|reg| reg.class() == Class::Int && !is_inlined).map(Origin::Entry);
         slot.or_else(register).map(Origin::Cell).or_else(passed)
     }
 
@@ -238,14 +271,12 @@ impl Replay<'_> {
 
     /// Says where the values that a call passes can still be found while it runs.
     fn call(&mut self, call: &CallEvent) {
+        let is_inlined = call.loc.is_some_and(|loc| self.body.location(loc).inlined_at.is_some());
         let survivor = |reg: Reg| {
             let held = Some(self.state.get(reg.index() as u32)).filter(|held| held.is_known())?;
             let held = held.with_width(held.width().min(Width::WORD));
-            let operand =
-                self.operand(held, self.find(held, if call.is_tail { RegSet(u64::MAX) } else { call.clobbered })?);
-            // A tail call leaves no frame to look in.
-            Some(operand)
-                .filter(|operand| !call.is_tail || !matches!(operand, Operand::Memory(..) | Operand::Address(..)))
+            let operand = self.operand(held, self.find(held, call.clobbered, is_inlined)?);
+            Some(operand).filter(|operand| !call.is_tail || outlives_frame(operand))
         };
         let target = call.target.and_then(survivor);
         if self.info.calls.is_none() || !(call.is_tail || call.callee.is_some() || target.is_some()) {

@@ -28,6 +28,8 @@ pub struct EntryWriter<'a> {
     entry_start: usize,
     /// The current entry's tag, then each attribute with its form, then whether it has children.
     shape: Vec<u32>,
+    /// The last entry may have children, so its abbreviation waits for what comes next.
+    is_undecided: bool,
     abbreviation_codes: FxHashMap<Box<[u32]>, u64>,
     /// References to fill in when the unit ends, by offset in the section.
     pub references: Vec<(u32, Referent)>,
@@ -48,6 +50,7 @@ impl<'a> EntryWriter<'a> {
             unit_start: 0,
             entry_start: 0,
             shape: Vec::new(),
+            is_undecided: false,
             abbreviation_codes: FxHashMap::default(),
             references: Vec::new(),
         }
@@ -73,6 +76,9 @@ impl<'a> EntryWriter<'a> {
     /// Starts an entry, and gives its offset in the unit.
     #[inline]
     pub fn begin(&mut self, tag: DwTag) -> u32 {
+        if std::mem::take(&mut self.is_undecided) {
+            self.abbreviate(true);
+        }
         self.entry_start = self.sections.info.bytes.len();
         self.sections.info.bytes.push(0);
         self.shape.clear();
@@ -80,8 +86,17 @@ impl<'a> EntryWriter<'a> {
         (self.entry_start - self.unit_start) as u32
     }
 
-    /// Ends the entry's attributes. Children follow until [`EntryWriter::end_children`].
-    pub fn end(&mut self, has_children: bool) {
+    /// Ends an entry that has no children.
+    pub fn end(&mut self) {
+        self.abbreviate(false);
+    }
+
+    /// Ends the entry's attributes. Any children follow, and then [`EntryWriter::end_children`].
+    pub fn begin_children(&mut self) {
+        self.is_undecided = true;
+    }
+
+    fn abbreviate(&mut self, has_children: bool) {
         self.shape.push(has_children.into());
         let code = self.abbreviation_codes.get(&self.shape[..]).copied().unwrap_or_else(|| self.add_abbreviation());
         let (info, start) = (&mut self.sections.info, self.entry_start);
@@ -117,7 +132,7 @@ impl<'a> EntryWriter<'a> {
     }
 
     pub fn end_children(&mut self) {
-        self.sections.info.bytes.push(0);
+        if std::mem::take(&mut self.is_undecided) { self.abbreviate(false) } else { self.sections.info.bytes.push(0) }
     }
 
     #[inline]

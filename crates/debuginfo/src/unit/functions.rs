@@ -85,23 +85,16 @@ impl<'a> UnitWriter<'a, '_> {
         // Calls go directly under the function, which is the only place where LLVM's verifier can cope with them.
         let calls = if scope == ROOT { &function.calls[..] } else { &[] };
         let is_local = |node: &Node| matches!(node.kind, NodeKind::LocalVariable | NodeKind::Label);
-        let mut has_children = !calls.is_empty();
-        for position in members.clone() {
-            let md = self.outline.member(position);
-            match self.cx.node(md) {
-                Some(node) if is_local(node) => has_children = true,
-                Some(node) if !is_copy && node.kind != NodeKind::LexicalBlock => self.tasks.push(Task::Node(md)),
-                _ => {}
-            }
+
+        if !is_copy {
+            let is_shared =
+                |&md: &Md| self.cx.node(md).is_some_and(|node| !is_local(node) && node.kind != NodeKind::LexicalBlock);
+            self.tasks.extend(
+                members.clone().map(|position| self.outline.member(position)).filter(is_shared).map(Task::Node),
+            );
         }
         self.tasks.extend(function.scopes.children(scope).map(|child| Task::Scope(function_index, child)));
-        has_children |= self.tasks.len() > first;
-        self.out.end(has_children);
-        if !has_children {
-            return;
-        }
-        self.tasks.push(Task::EndChildren);
-        self.tasks[first..].reverse();
+        self.end_with_children(first);
 
         let start = function.locals.partition_point(|local| local.scope < scope);
         for (position, local) in (start..).zip(&function.locals[start..]).take_while(|(_, local)| local.scope == scope)
@@ -138,7 +131,7 @@ impl<'a> UnitWriter<'a, '_> {
             self.outline.set_offset(md, offset);
             self.attributes(md, node, tag);
         }
-        self.out.end(false);
+        self.out.end();
     }
 
     fn call(&mut self, function: u32, call: &CallSite) {
@@ -163,10 +156,7 @@ impl<'a> UnitWriter<'a, '_> {
             _ => {}
         }
         self.out.flag(self.standard_or_gnu(DW_AT_call_tail_call, DW_AT_GNU_tail_call), call.is_tail);
-        self.out.end(!call.arguments.is_empty());
-        if call.arguments.is_empty() {
-            return;
-        }
+        self.out.begin_children();
         let mut register_code = Code::default();
         for (register, value) in &function.arguments[call.arguments.start as usize..call.arguments.end as usize] {
             self.out.begin(self.standard_or_gnu(DW_TAG_call_site_parameter, DW_TAG_GNU_call_site_parameter));
@@ -178,7 +168,7 @@ impl<'a> UnitWriter<'a, '_> {
                 &function.code,
                 value.clone(),
             );
-            self.out.end(false);
+            self.out.end();
         }
         self.out.end_children();
     }

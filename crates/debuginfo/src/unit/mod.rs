@@ -144,6 +144,6 @@ impl<'a> UnitWriter<'a, '_> {
         }
         let runs: Vec<_> = runs.iter().map(|&(first, length)| (self.function_addresses[first], length)).collect();
         self.out.unit_ranges(&runs);
-        self.out.end(true);
+        self.out.begin_children();
     }
 }

@@ -74,12 +74,9 @@ impl<'a> UnitWriter<'a, '_> {
 
     /// Ends the attributes of an entry whose children are the tasks from `first` on, and puts those in running order.
     pub(super) fn end_with_children(&mut self, first: usize) {
-        let has_children = self.tasks.len() > first;
-        self.out.end(has_children);
-        if has_children {
-            self.tasks.push(Task::EndChildren);
-            self.tasks[first..].reverse();
-        }
+        self.out.begin_children();
+        self.tasks.push(Task::EndChildren);
+        self.tasks[first..].reverse();
     }
 
     fn node(&mut self, md: Md) {
@@ -148,7 +145,7 @@ impl<'a> UnitWriter<'a, '_> {
         self.reference(DW_AT_type, ty);
         let type_flags = ty.and_then(|ty| self.cx.node(ty)).map_or(0, |ty| ty.get(Field::Flags));
         self.out.flag(DW_AT_artificial, type_flags & flags::ARTIFICIAL != 0);
-        self.out.end(false);
+        self.out.end();
     }
 
     fn push_variants(&mut self, part: &Node) {
@@ -169,11 +166,11 @@ impl<'a> UnitWriter<'a, '_> {
     }
 
     fn namelist_items(&mut self, namelist: &Node) {
-        self.out.end(true);
+        self.out.begin_children();
         for (item, _) in nodes_at(self.cx, namelist, Field::Elements) {
             self.out.begin(DW_TAG_namelist_item);
             self.reference(DW_AT_namelist_item, Some(item));
-            self.out.end(false);
+            self.out.end();
         }
         self.out.end_children();
     }
@@ -183,6 +180,6 @@ impl<'a> UnitWriter<'a, '_> {
         self.out.string(DW_AT_name, INDEX_TYPE_NAME);
         self.out.number(DW_AT_byte_size, 8);
         self.out.number(DW_AT_encoding, DW_ATE_signed.0.into());
-        self.out.end(false);
+        self.out.end();
     }
 }
