@@ -183,6 +183,9 @@ impl<'a> Verifier<'a> {
             "a musttail call must have its caller's result type, and be variadic only if that is"
         );
 
+        let is_assembly = matches!(self.cx.constant(function.operand(call.inst, 0)), Some(Constant::InlineAsm(_)));
+        require!(!is_assembly, "inline assembly cannot be a musttail call");
+
         let mut last = call.inst;
         if let Some(cast) = function.next_inst(last).filter(|&next| function.op(next) == Op::BitCast) {
             require!(function.operands(cast) == [last.into()], "a cast after a musttail call must be of its result");
@@ -207,8 +210,14 @@ impl<'a> Verifier<'a> {
             is_intrinsic || caller.params == callee.params,
             "a musttail call must have its caller's parameter types"
         );
-        let agrees =
-            |index| PASSING.iter().all(|&kind| body.attrs.param(index).get(kind) == call.attrs.param(index).get(kind));
+        let agrees = |index| {
+            let (ours, theirs) = (body.attrs.param(index), call.attrs.param(index));
+            let is_in_memory = ours.has(AttrKind::ByVal) || ours.has(AttrKind::ByRef);
+            PASSING
+                .into_iter()
+                .chain(is_in_memory.then_some(AttrKind::Align))
+                .all(|kind| ours.get(kind) == theirs.get(kind))
+        };
         ensure(
             (0..caller.params.len()).all(agrees),
             "a musttail call must pass each argument as its caller receives it",

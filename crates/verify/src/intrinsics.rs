@@ -251,7 +251,14 @@ impl<'a> Verifier<'a> {
                 let fits = cx.as_signed(call.arguments[2]).is_some_and(|offset| offset.unsigned_abs() <= lanes);
                 ensure(fits, "the offset is beyond the lanes that the vector is sure to have")
             }
-            "gcroot" | "gcread" | "gcwrite" | "experimental.gc.result" | "experimental.gc.relocate" => {
+            "gcroot" => {
+                require!(
+                    is_alloca(call.arguments[0]) && call.arguments[1].is_constant(),
+                    "a root is an alloca and a constant"
+                );
+                ensure(body.header.gc.is_some(), "this needs a function with a garbage collector")
+            }
+            "gcread" | "gcwrite" | "experimental.gc.result" | "experimental.gc.relocate" => {
                 ensure(body.header.gc.is_some(), "this needs a function with a garbage collector")
             }
             "experimental.gc.statepoint" => {
