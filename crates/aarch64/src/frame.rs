@@ -3,9 +3,12 @@
 //! From the top: saved registers, with the frame record lowest, then the guard, arrays, scalars, spills and
 //! outgoing arguments.
 
+use limpid_codegen::FrameBase;
 use limpid_codegen::frame::{self, Needs, STACK_ALIGN, Sequence};
 use limpid_ir::{Align, AttrSet};
-use limpid_mir::{Class, Function, Inst, InstFlags, Operand, Reg, RegOperand, RegSet, Role, SlotKind, UnwindRule};
+use limpid_mir::{
+    Class, Function, Inst, InstFlags, Operand, Reg, RegOperand, RegSet, Role, Slot, SlotKind, UnwindRule,
+};
 
 use crate::machine::{self, Arg, Real};
 use crate::opcodes::*;
@@ -127,6 +130,15 @@ impl Plan {
             };
         }
         Ok(size)
+    }
+
+    pub fn slot_address(&self, func: &Function, slot: Slot) -> (FrameBase, i64) {
+        let data = &func.frame.slots[slot];
+        match data.kind {
+            SlotKind::Incoming(offset) => (FrameBase::Frame, offset.into()),
+            _ if self.needs.realign.is_none() => (FrameBase::Frame, i64::from(data.offset) - func.frame.size as i64),
+            _ => (FrameBase::Register(crate::regs::dwarf_number(data.base)), data.offset.into()),
+        }
     }
 
     fn prologue(&mut self, func: &mut Function, groups: &[&[Reg]], size: u64, probes: bool) -> Vec<Inst> {

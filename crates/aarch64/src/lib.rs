@@ -13,10 +13,10 @@ pub mod regs;
 mod select;
 
 use limpid_codegen::select::Selector;
-use limpid_codegen::{Backend, Error, Labels, Sink, Target, Unit};
+use limpid_codegen::{Backend, Error, FrameBase, Labels, Sink, Target, Unit};
 use limpid_elf::{Machine, Object};
 use limpid_ir::{self as ir, Align, AttrKind, Global};
-use limpid_mir::{AsmPiece, Function, Inst, RegSet};
+use limpid_mir::{AsmPiece, Function, Inst, Reg, RegSet, Slot};
 use limpid_regalloc::Registers;
 
 pub struct AArch64;
@@ -75,6 +75,10 @@ impl Target for AArch64 {
         Machine::Aarch64
     }
 
+    fn dwarf_register(&self, reg: Reg) -> u16 {
+        regs::dwarf_number(reg)
+    }
+
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error> {
         let attrs = &unit.cx.function_attrs(function).function;
         let features = Features::of(attrs, unit.options.features.as_deref()).map_err(Error::new)?;
@@ -110,6 +114,10 @@ impl Backend for Generator<'_> {
 
     fn describe_frame(&self, func: &mut Function) {
         self.frame.describe(func);
+    }
+
+    fn slot_address(&self, func: &Function, slot: Slot) -> (FrameBase, i64) {
+        self.frame.slot_address(func, slot)
     }
 
     fn alignments(&self) -> (Align, Align) {

@@ -10,6 +10,11 @@ pub const fn v(number: u8) -> Reg {
     Reg::physical(Class::Vector, number)
 }
 
+pub fn dwarf_number(reg: Reg) -> u16 {
+    const FIRST_VECTOR: u16 = 64;
+    u16::from(reg.number()) + if reg.class() == Class::Vector { FIRST_VECTOR } else { 0 }
+}
+
 pub const RESULT_POINTER: Reg = x(8);
 pub const NEST: Reg = x(15);
 /// Never allocated: sequences that are made after allocation use these two.
