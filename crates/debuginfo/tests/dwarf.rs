@@ -97,21 +97,15 @@ fn answers(program: &str, questions: &[&str]) -> Vec<String> {
 
 #[test]
 fn c_types() {
-    let questions = [
-        "ptype struct list",
-        "ptype enum colour",
-        "ptype on_event",
-        "whatis use",
-        "list use,use",
-        "macro expand LIMIT",
-    ];
+    let questions =
+        ["ptype struct list", "ptype enum colour", "ptype on_event", "whatis use", "info macros types.c:12"];
     for answer in answers("types.c", &questions) {
         for expected in [
             "struct list { struct list *next; unsigned int flag : 1; int depth : 5; union { float f; char c[3][2]; }; }",
             "enum colour {RED = -1, GREEN = 4}",
             "int (*)(const volatile void * restrict, ...)",
             "int (int, ...)",
-            "expands to: 3",
+            "#define LIMIT 3",
         ] {
             assert!(answer.contains(expected), "{expected} is not in: {answer}");
         }
@@ -122,7 +116,7 @@ fn c_types() {
 fn cpp_types() {
     for answer in answers(
         "types.cpp",
-        &["ptype object", "ptype outer::inner::Base", "print outer::inner::Base::limit", "whatis method"],
+        &["ptype object", "ptype 'outer::inner::Base'", "print 'outer::inner::Base::limit'", "whatis method"],
     ) {
         for expected in [
             "Derived<3, char, float> : public virtual outer::inner::Base",

@@ -1,0 +1,139 @@
+//! What gdb, `llvm-dwarfdump` and the unwinder make of compiled programs.
+
+#[allow(dead_code)]
+mod sandbox;
+
+use sandbox::Sandbox;
+
+const SHAPES: &str = include_str!("debugged/shapes.c");
+const FILES: [(&str, &str); 4] = [
+    ("shapes.c", SHAPES),
+    ("values.c", include_str!("debugged/values.c")),
+    ("probe.c", include_str!("debugged/probe.c")),
+    ("exceptions.cpp", include_str!("debugged/exceptions.cpp")),
+];
+const MISSING: &str = "<optimized out>";
+
+fn gdb(sandbox: &Sandbox, script: &str) -> String {
+    std::fs::write(sandbox.path("script"), script).unwrap();
+    sandbox.succeed("gdb -nx -batch -ex 'set width 0' -ex 'set print address off' -x script ./program")
+}
+
+#[test]
+fn gdb_breaks_on_a_line_prints_a_structure_and_sees_inlined_calls() {
+    let sandbox = Sandbox::with_files(&FILES);
+    let line = 1 + SHAPES.lines().position(|line| line.contains("break here")).unwrap();
+    for flags in
+        ["-O0 -g", "-O1 -g", "-O2 -g", "-Os -g", "-Og -g", "-O2 -gdwarf-4", "-O2 -g -fno-asynchronous-unwind-tables"]
+    {
+        sandbox.succeed(&format!("limpidcc {flags} shapes.c -o program"));
+        let answer = gdb(
+            &sandbox,
+            &format!("break shapes.c:{line}\nrun\nprint *shape\nprint far\nbacktrace\nup 2\nprint box.corner"),
+        );
+        for expected in [
+            "$1 = {name = \"box\", corner = {x = 3, y = 4}, sides = 4, scale = 1.5}".to_owned(),
+            "$2 = {x = 5, y = 6}".to_owned(),
+            format!("#0  area_of (shape=, margin=2) at shapes.c:{line}"),
+            "#1  measure (shape=".to_owned(),
+            format!(") at shapes.c:{}\n#2  main (", line + 5),
+            "$3 = {x = 3, y = 4}".to_owned(),
+        ] {
+            assert!(answer.contains(&expected), "{flags}: {expected} is not in:\n{answer}");
+        }
+    }
+}
+
+#[test]
+fn stepping_follows_the_source() {
+    let sandbox = Sandbox::with_files(&FILES);
+    sandbox.succeed("limpidcc -O0 -g shapes.c -o program");
+    let answer = gdb(&sandbox, "break main\nrun\nnext\nstep\nstep\nnext\nnext");
+    let lines: Vec<_> = answer.lines().filter_map(|line| line.split_once('\t')?.0.parse::<u32>().ok()).collect();
+    assert_eq!(lines, [19, 20, 15, 9, 10, 11], "{answer}");
+}
+
+/// At each call of `probe`, each variable of each frame above it, as `function variable` and its value.
+fn variables_at_probes(sandbox: &Sandbox, compiler: &str) -> Vec<Vec<(String, String)>> {
+    sandbox.succeed(&format!("{compiler} -g -c values.c && clang-22 -O1 probe.c values.o -o program"));
+    let each_stop = "echo stop\\n\nframe apply all -s info args\nframe apply all -s info locals";
+    let answer = gdb(sandbox, &format!("break probe\ncommands\nsilent\n{each_stop}\ncontinue\nend\nrun"));
+    let variables = |stop: &str| {
+        let (mut function, mut variables) = ("", Vec::<(String, String)>::new());
+        for line in stop.lines() {
+            if let Some(frame) = line.strip_prefix('#') {
+                function = frame.split_whitespace().nth(1).unwrap();
+            } else if let Some((name, value)) =
+                line.split_once(" = ").filter(|(name, _)| !["code", "handlers"].contains(name))
+            {
+                // Structures are compared by member. Of two variables with one name, the inner comes first.
+                for (index, member) in value.trim_matches(['{', '}']).split(", ").enumerate() {
+                    let key = format!("{function} {name} {index}");
+                    let shadows = variables.iter().filter(|(other, _)| other.starts_with(&key)).count();
+                    variables.push((format!("{key} {shadows}"), member.to_owned()));
+                }
+            }
+        }
+        variables
+    };
+    answer.split("stop\n").skip(1).map(variables).collect()
+}
+
+#[test]
+fn variables_are_right_or_missing() {
+    let sandbox = Sandbox::with_files(&FILES);
+    let truth = variables_at_probes(&sandbox, "clang-22 -O0");
+    for (level, least_percent) in [("-O0", 100), ("-O1", 80), ("-O2", 80), ("-Os", 80)] {
+        let stops = variables_at_probes(&sandbox, &format!("limpidcc {level}"));
+        assert_eq!(stops.len(), truth.len());
+        let (mut right, mut total) = (0, 0);
+        for (expected, shown) in truth.iter().zip(&stops) {
+            for (key, value) in expected {
+                let found = shown.iter().find(|(other, value)| other == key && !value.contains(MISSING));
+                assert!(found.is_none_or(|(_, shown)| shown == value), "{level}: {key} is {value}, not {found:?}");
+                (right, total) = (right + usize::from(found.is_some()), total + 1);
+            }
+        }
+        assert!(total > 200 && 100 * right >= least_percent * total, "{level}: {right} of {total}");
+    }
+}
+
+#[test]
+fn dwarf_is_well_formed_and_changes_no_code() {
+    let sandbox = Sandbox::with_files(&FILES);
+    for level in ["-O0", "-O2", "-Os"] {
+        let code = |flags: &str| {
+            sandbox
+                .succeed(&format!("limpidcc {level} {flags} -c values.c && objcopy -O binary -j .text values.o code"));
+            std::fs::read(sandbox.path("code")).unwrap()
+        };
+        let plain = code("");
+        for debug in ["-g", "-gdwarf-4", "-gline-tables-only"] {
+            assert!(code(debug) == plain, "{level} {debug}");
+            let report = sandbox.succeed("llvm-dwarfdump-22 --verify values.o");
+            assert!(report.ends_with("No errors.\n") && !report.contains("warning"), "{level} {debug}: {report}");
+        }
+    }
+}
+
+#[test]
+fn assembly_carries_the_same_debug_info() {
+    let sandbox = Sandbox::with_files(&FILES);
+    let dump = |build: &str| {
+        sandbox.succeed(&format!("{build} && llvm-dwarfdump-22 --debug-info --debug-line --eh-frame values.o"))
+    };
+    assert_eq!(dump("limpidcc -O2 -g -c values.c"), dump("limpidcc -O2 -g -S values.c && as values.s -o values.o"));
+}
+
+#[test]
+fn exceptions_reach_their_cleanups_catches_and_filters() {
+    let sandbox = Sandbox::with_files(&FILES);
+    for level in ["-O0", "-O2"] {
+        let printed = sandbox.succeed(&format!(
+            "clang-22 {level} -g -std=c++14 -c -emit-llvm -Xclang -disable-llvm-passes exceptions.cpp \
+             && limpid compile {level} exceptions.bc -o exceptions.o && cc exceptions.o -lstdc++ -o program && ./program"
+        ));
+        assert_eq!(printed, "~0 ~10 0\n~1 ~11 7\n~2 ~12 2\n~3 ~13 other\n~4 ~14 8\n");
+        sandbox.succeed("llvm-dwarfdump-22 --verify program");
+    }
+}
