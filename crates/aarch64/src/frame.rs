@@ -210,15 +210,6 @@ impl Plan {
         code.insts
     }
 
-    pub fn slot_address(&self, func: &Function, slot: Slot) -> (FrameBase, i64) {
-        let slot = &func.frame.slots[slot];
-        match (slot.kind, self.needs.realign) {
-            (SlotKind::Incoming(offset), _) => (FrameBase::Frame, offset.into()),
-            (_, None) => (FrameBase::Frame, i64::from(slot.offset) - func.frame.size as i64),
-            _ => (FrameBase::Register(regs::dwarf_number(slot.base)), slot.offset.into()),
-        }
-    }
-
     pub fn describe(&self, func: &mut Function) {
         frame::restate_rules(func, UnwindRule::FrameAddress { reg: SP, offset: 0 }, &self.rules);
     }

@@ -59,10 +59,6 @@ pub fn name(reg: Option<Reg>, size: u8) -> String {
     }
 }
 
-pub fn dwarf_number(reg: Reg) -> u16 {
-    u16::from(reg.number()) + if reg.class() == Class::Vector { 64 } else { 0 }
-}
-
 /// The register that has a part called `text`.
 pub fn named(text: &str) -> Option<Reg> {
     let (letter, digits) = text.split_at_checked(1)?;
