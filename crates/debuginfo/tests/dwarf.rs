@@ -120,7 +120,7 @@ fn cpp_types() {
     ) {
         for expected in [
             "Derived<3, char, float> : public virtual outer::inner::Base",
-            "virtual int get(void) const;",
+            "virtual int get() const;",
             "protected: long held;",
             "$1 = -7",
             "int (outer::inner::Base::*)(",

@@ -80,6 +80,10 @@ impl Legalizer<'_, '_> {
             let mut next = self.ed.first_inst(block);
             while let Some(inst) = next.filter(|_| self.error.is_none()) {
                 next = self.ed.next_inst(inst);
+                // Its clauses are data for the exception table.
+                if matches!(self.ed.op(inst), Op::LandingPad { .. }) {
+                    continue;
+                }
                 self.at = inst;
                 self.expand_constants(inst);
                 match self.ed.op(inst) {
