@@ -19,6 +19,8 @@ mod sink;
 mod sroa;
 mod ssa;
 mod tail_calls;
+#[cfg(test)]
+mod tests;
 
 use limpid_ir::{Context, Function};
 pub use passes::{UnknownPass, pass_names, run_passes, run_passes_with};

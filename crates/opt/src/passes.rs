@@ -96,7 +96,13 @@ impl<'o> Runner<'o> {
 
     /// Shows the function to the observer after the pass `name` has changed it.
     pub fn report(&self, editor: &Editor<'_>, name: &str) {
-        if let Some(observe) = self.options.after_each_pass {
+        // Inlined landing pads get their personality only when the wave ends, and are incomplete until then.
+        let lacks_personality = || {
+            let has_pad = |block| editor.insts(block).any(|inst| editor.op(inst).is_exception_pad());
+            editor.cx.global(editor.global()).as_function().is_some_and(|header| header.personality.is_none())
+                && editor.blocks().any(has_pad)
+        };
+        if let Some(observe) = self.options.after_each_pass.filter(|_| !lacks_personality()) {
             let mut copy = editor.func().clone();
             Editor::new(editor.cx, &mut copy).compact();
             observe(editor.cx, &copy, name);

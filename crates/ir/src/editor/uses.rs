@@ -118,6 +118,8 @@ impl Editor<'_> {
         let old = std::mem::replace(&mut self.func.operands[slot as usize], value);
         if let Some(lists) = self.uses.get_mut() {
             lists.unlink(slot, old);
+            // A phi's spare slots had no user if the lists were built after it grew.
+            lists.links[slot as usize].user = inst;
             lists.link(slot, value);
         }
     }

@@ -1,0 +1,117 @@
+//! Runs random programs before and after optimization. They must do the same, and at each probe a
+//! debugger must find every variable either as it was or unavailable.
+
+mod generator;
+mod interpreter;
+
+use interpreter::{Event, Machine};
+use limpid_ir::*;
+
+use crate::{Level, Options, optimize, run_passes_with};
+
+/// Set `LIMPID_SEEDS=first..end` for a longer campaign.
+fn seeds(default: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let parse = |text: String| text.split_once("..").map(|(first, end)| first.parse().unwrap()..end.parse().unwrap());
+    std::env::var("LIMPID_SEEDS").ok().and_then(parse).unwrap_or(default)
+}
+
+fn parse(text: &str) -> Module {
+    let module = limpid_ir_text::parse(text.as_bytes()).unwrap_or_else(|error| panic!("{}\n{text}", error.message));
+    limpid_verify::verify_module(&module).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    module
+}
+
+fn verifying(level: Level) -> Options {
+    let verify = |cx: &Context, func: &Function, pass: &str| {
+        limpid_verify::verify_function(cx, func).unwrap_or_else(|error| panic!("after {pass}: {error}"));
+    };
+    Options { after_each_pass: Some(verify), ..Options::new(level) }
+}
+
+fn printed(module: &Module) -> String {
+    String::from_utf8(limpid_ir_text::print(module)).unwrap()
+}
+
+#[derive(Default)]
+struct Tally {
+    runs: usize,
+    shown: usize,
+    unavailable: usize,
+}
+
+fn compare(before: &[Event], after: &[Event], tally: &mut Tally) -> Result<(), String> {
+    for (index, (before, after)) in before.iter().zip(after).enumerate() {
+        if before.output != after.output {
+            return Err(format!("event {index} was {} and is {}", before.output, after.output));
+        }
+        for (name, expected) in &before.variables {
+            match after.variables.get(name) {
+                Some(shown) if shown != expected => {
+                    return Err(format!("{name} shows {shown} for {expected} at event {index}, {}", before.output));
+                }
+                Some(_) => tally.shown += 1,
+                None => tally.unavailable += 1,
+            }
+        }
+    }
+    if before.len() == after.len() { Ok(()) } else { Err(format!("{} events became {}", before.len(), after.len())) }
+}
+
+fn check(seed: u64, tally: &mut Tally, transform: impl FnOnce(&mut Module)) {
+    let text = generator::program(seed, true);
+    let (original, mut optimized) = (parse(&text), parse(&text));
+    let report =
+        |optimized: &Module, problem| format!("{text}\n; became\n{}\n; seed {seed}: {problem}", printed(optimized));
+    let attempt = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| transform(&mut optimized)));
+    assert!(attempt.is_ok(), "{text}\n; seed {seed}");
+    for arguments in [[0, 1], [3, 7], [9, 2], [seed as u128 * 0x9e37_79b9, 0xffff_fff0]] {
+        // A run with undefined behavior proves nothing.
+        let Ok(before) = Machine::run(&original, &arguments) else { continue };
+        tally.runs += 1;
+        if let Err(problem) = Machine::run(&optimized, &arguments).and_then(|after| compare(&before, &after, tally)) {
+            panic!("{}", report(&optimized, format!("{problem}, with arguments {arguments:?}")));
+        }
+    }
+}
+
+#[test]
+fn pipelines_keep_behavior_and_variables() {
+    let mut tally = Tally::default();
+    for seed in seeds(0..600) {
+        let level = [Level::O2, Level::O3, Level::Os, Level::O2, Level::O1][seed as usize % 5];
+        check(seed, &mut tally, |module| optimize(module, &verifying(level)));
+    }
+    assert!(tally.runs > seeds(0..600).count() * 2, "only {} runs were defined", tally.runs);
+    assert!(tally.shown * 3 > tally.unavailable * 2, "{} shown and {} unavailable", tally.shown, tally.unavailable);
+}
+
+#[test]
+fn passes_in_any_order_keep_behavior_and_variables() {
+    let names: Vec<&str> = crate::pass_names().collect();
+    for seed in seeds(0..600) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut chosen = vec![if seed % 8 == 0 { "gvn" } else { "sroa,simplify,clean-cfg,loop-simplify" }];
+        chosen.extend((0..24).map(|_| names[random.usize(..names.len())]));
+        check(seed, &mut Tally::default(), |module| {
+            eprintln!("{}", chosen.join(","));
+            run_passes_with(module, &chosen.join(","), &verifying(Level::O2)).unwrap();
+        });
+    }
+}
+
+/// The code of the optimized module, as text without debug information.
+fn code(text: &str, threads: usize) -> Vec<String> {
+    let mut module = parse(text);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+    pool.install(|| optimize(&mut module, &Options::new(Level::O2)));
+    let printed = printed(&module);
+    let lines = printed.lines().filter(|line| line.starts_with("  ") && !line.trim_start().starts_with("#dbg"));
+    lines.map(|line| line.split(", !").next().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn neither_debug_information_nor_threads_change_the_code() {
+    for seed in seeds(0..60) {
+        assert_eq!(code(&generator::program(seed, true), 1), code(&generator::program(seed, false), 3), "seed {seed}");
+    }
+}
