@@ -4,7 +4,7 @@ use limpid_mir::{Class, Function, Inst, Opcode, Operand, Reg, Symbol};
 
 use crate::immediates;
 use crate::opcodes::*;
-use crate::regs::{SCRATCH, SECOND_SCRATCH, SP, cc, x};
+use crate::regs::{LR, SCRATCH, SECOND_SCRATCH, SP, cc, x};
 
 const PAGE_SHIFT: i64 = 12;
 
@@ -125,13 +125,14 @@ pub fn expand(func: &Function, inst: &Inst, out: &mut Out<'_>) {
             copy(out, func, size, to, Arg::Zero)
         }
         (Opcode::CONSTANT, [Arg::Reg(to), Arg::Imm(value), ..]) if to.as_slot().is_some() => {
-            constant(out, crate::regs::SECOND_SCRATCH, size, value);
+            constant(out, SECOND_SCRATCH, size, value);
             copy(out, func, size, to, second);
         }
         (Opcode::CONSTANT, [Arg::Reg(to), ..]) if to.class() == Class::Vector => {
             put(out, V_ZERO, 16, 0, &[args[0], Arg::Imm(0)])
         }
         (Opcode::CONSTANT, [Arg::Reg(to), Arg::Imm(value), ..]) => constant(out, to, size, value),
+        (RETURN, _) => put(out, RET, 8, 0, &[Arg::Reg(LR)]),
         (MOV_ADDRESS, [to, Arg::Symbol(symbol, _), ..]) => {
             put(out, ADRP, 8, 0, &[to, Arg::Symbol(symbol, access::PAGE)]);
             put(out, ADD_IMM, 8, 0, &[to, to, Arg::Symbol(symbol, access::LOW), Arg::Imm(0)]);

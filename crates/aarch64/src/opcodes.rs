@@ -343,6 +343,8 @@ table! {
     Implied "{0}{1}, {2}{3}" [Whole(0), Lane, Whole(5), SourceLane] { INS_LANE "INSvi{B}lane" "ins" 0x6e00_0400 TIED, }
 
     Macro "" [] {
+        // The epilogue comes before it, and puts the return address back in its register.
+        RETURN "RET_ReallyLR" "" 0 ORDERED,
         // `reg, symbol`: its address, directly or from the global offset table.
         MOV_ADDRESS "MOVaddr" "" 0, LOAD_GOT "LOADgot" "" 0,
         // `symbol`: leaves a thread-local variable's offset in x0.

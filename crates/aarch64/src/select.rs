@@ -269,7 +269,7 @@ impl<'a> Select<'a> for ArmSelector<'a> {
         match exit {
             Exit::Call => self.op(if is_direct { BL } else { BLR }, 8, places),
             Exit::TailCall => self.op(if is_direct { B } else { BR }, 8, places),
-            Exit::Return => self.op(RET, 8, &[&[read(regs::LR)], places].concat()),
+            Exit::Return => self.op(RETURN, 8, places),
         }
     }
 

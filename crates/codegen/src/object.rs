@@ -169,6 +169,10 @@ impl Builder<'_> {
         let mut comment =
             Section::new(".comment", abi::SHT_PROGBITS, abi::SectionFlags(abi::SHF_MERGE.0 | abi::SHF_STRINGS.0));
         comment.entry_size = 1;
+        // GNU as objects to any flags on this section.
+        if self.unit.options.assembly {
+            (comment.flags, comment.entry_size) = (abi::SectionFlags(0), 0);
+        }
         let producers =
             cx.named_metadata("llvm.ident").iter().filter_map(|&entry| cx.md_string(cx.node(entry)?.operand(0)?));
         for text in [concat!("limpid ", env!("CARGO_PKG_VERSION")).as_bytes()].into_iter().chain(producers) {

@@ -98,7 +98,10 @@ pub fn check(job: &Job, user_arguments: &[OsString]) -> Result<()> {
     for pair in flags.windows(2).filter(|pair| !BEFORE_TEXT.iter().any(|flag| pair[0] == *flag)) {
         let argument = pair[1].to_string_lossy();
         let asks_for = |entry: &&Missing| entry.internal.iter().any(|start| argument.starts_with(start));
-        if let Some(entry) = MISSING.iter().find(asks_for) {
+        // AArch64 has no other way to reach a thread-local variable in a shared library.
+        let is_native = argument == "-enable-tlsdesc"
+            && job.value("-triple").is_some_and(|triple| triple.to_string_lossy().starts_with("aarch64"));
+        if let Some(entry) = MISSING.iter().find(asks_for).filter(|_| !is_native) {
             let starts = || entry.spellings.iter().chain(entry.internal);
             let mut given = user_arguments.iter().rev().filter_map(|argument| argument.to_str());
             let flag = given.find(|flag| starts().any(|start| flag.starts_with(start))).unwrap_or(&argument);

@@ -51,7 +51,9 @@
     }
 
 WIDTH(5) WIDTH(8) WIDTH(13) WIDTH(16) WIDTH(24) WIDTH(32) WIDTH(47) WIDTH(64) WIDTH(65) WIDTH(100) WIDTH(128)
+#if __BITINT_MAXWIDTH__ >= 256
 WIDTH(129) WIDTH(256)
+#endif
 
 #define STANDARD(name, U, S, N)                                                                           \
     static OPAQUE void name(U a, U b) {                                                                   \
@@ -73,7 +75,10 @@ struct __attribute__((packed)) fields { unsigned a : 3; int b : 20; uint64_t c :
 
 int main(void) {
     width5(); width8(); width13(); width16(); width24(); width32(); width47(); width64(); width65(); width100();
-    width128(); width129(); width256();
+    width128();
+#if __BITINT_MAXWIDTH__ >= 256
+    width129(); width256();
+#endif
     for (int round = 0; round < 2000; round++) {
         uint64_t a, b;
         fill(&a, 8); fill(&b, 8);

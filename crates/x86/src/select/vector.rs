@@ -245,8 +245,12 @@ impl X86Selector<'_> {
             if !is_int {
                 return self.move_value(to, value);
             }
-            let source = self.reg_or_memory(value, size.max(4));
-            self.op(MOVD_IN, size.max(4), &[write(to), source]);
+            match self.reg_or_memory(value, size.max(4)) {
+                Place::Plain(source) => {
+                    self.op(MOVD_IN, size.max(4), &[write(to), read(source.reg().expect("a register"))])
+                }
+                memory => self.op(if size == 8 { MOVSD } else { MOVSS }, size, &[write(to), memory]),
+            };
             return;
         }
         let (vector, mut value) = (self.reg(vector), self.reg(value));
