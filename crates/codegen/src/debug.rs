@@ -17,7 +17,7 @@ mod ranges;
 mod rows;
 mod variables;
 
-use limpid_debuginfo::{FunctionDebug, FunctionInfo};
+use limpid_debuginfo::{FunctionDebug, FunctionInfo, FunctionLines};
 use limpid_ir::{self as ir, Editor, Field, MdKind};
 use limpid_mir::Function;
 
@@ -40,12 +40,14 @@ pub(crate) struct Subject<'a> {
 pub(crate) fn describe(subject: Subject<'_>, body: &mut ir::Function) -> Option<FunctionDebug> {
     let (cx, version) = (subject.unit.cx, subject.unit.dwarf?);
     let subprogram = cx.node(cx.global(body.global()).attachment(MdKind::DBG)?)?;
-    let mut info = FunctionInfo { size: subject.code.bytes.len() as u32, ..FunctionInfo::default() };
-    (info.rows, info.labels) = rows::rows_and_labels(subject, body);
-    info.calls = (subprogram.get(Field::Flags) & ALL_CALLS_DESCRIBED != 0).then(Vec::new);
+    let (rows, labels) = rows::rows_and_labels(subject, body);
+    let lines = FunctionLines::new(cx, body, rows, subject.code.bytes.len() as u32)?;
+    let calls = (subprogram.get(Field::Flags) & ALL_CALLS_DESCRIBED != 0).then(Vec::new);
+    let mut info = FunctionInfo { bindings: Vec::new(), labels, calls };
 
     let mut contents = contents::Contents::default();
-    let variables = variables::Variables::new(subject, &Editor::new(cx, body), &mut contents, &mut info.bindings);
+    let variables =
+        variables::Variables::new(subject, &Editor::new(cx, body), &lines, &mut contents, &mut info.bindings);
     if !variables.parts.is_empty() || info.calls.is_some() {
         let program = events::Program::new(subject, &variables, &mut contents);
         let mut machine = flow::Machine::new(&program, &variables, contents);
@@ -53,5 +55,5 @@ pub(crate) fn describe(subject: Subject<'_>, body: &mut ir::Function) -> Option<
         ranges::collect(subject, body, machine, entries, &mut info);
     }
     ranges::exclude_tail_calls(subject, &mut info.bindings);
-    FunctionDebug::new(cx, version, body, info)
+    Some(FunctionDebug::new(cx, version, lines, &info))
 }

@@ -68,8 +68,6 @@ pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::F
     };
     legalized.map_err(|fault| fail(&body, Some(fault.inst), format!("{} is not supported", fault.what)))?;
 
-    Editor::new(cx, &mut body).settle_records();
-
     let selector = Selector::new(unit, &body, backend.vector_bits(), optimize, for_size);
     let mut func = backend.select(selector).map_err(|(inst, message)| fail(&body, Some(inst), message))?;
     order_blocks(&mut func);

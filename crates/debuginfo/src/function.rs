@@ -53,15 +53,46 @@ pub struct FunctionDebug {
     pub(crate) code: Code,
 }
 
-impl FunctionDebug {
-    /// `None` if the function has no subprogram or no code.
-    pub fn new(cx: &Context, version: Version, function: &Function, mut info: FunctionInfo) -> Option<FunctionDebug> {
+/// A function's line table and scopes. They come first, since they say where variables are worth locating.
+pub struct FunctionLines {
+    subprogram: Md,
+    size: u32,
+    sequence: Sequence,
+    finder: ScopeFinder,
+    scopes: Scopes,
+}
+
+impl FunctionLines {
+    /// `rows` are in order of offset. `None` if the function has no subprogram or no code.
+    pub fn new(cx: &Context, function: &Function, mut rows: Vec<LineRow>, size: u32) -> Option<FunctionLines> {
         let subprogram = cx.global(function.global()).attachment(MdKind::DBG)?;
-        cx.node(subprogram).filter(|node| node.kind == NodeKind::Subprogram && info.size > 0)?;
-        drop_rows_without_code(&mut info.rows, info.size);
+        cx.node(subprogram).filter(|node| node.kind == NodeKind::Subprogram && size > 0)?;
+        drop_rows_without_code(&mut rows, size);
         let mut finder = ScopeFinder::default();
-        let scopes = finder.scopes(cx, function, subprogram, &info.rows, info.size);
-        let scope_of = |node, inlined_at| finder.find(cx, cx.node(node)?.reference(Field::Scope)?, inlined_at);
+        let scopes = finder.scopes(cx, function, subprogram, &rows, size);
+        Some(FunctionLines {
+            subprogram,
+            size,
+            sequence: Sequence::new(cx, function, subprogram, &rows, size),
+            finder,
+            scopes,
+        })
+    }
+
+    fn scope_of(&self, cx: &Context, local: Md, inlined_at: Option<Md>) -> Option<ScopeIndex> {
+        self.finder.find(cx, cx.node(local)?.reference(Field::Scope)?, inlined_at)
+    }
+
+    /// From the first to the last byte of code in which a variable is in scope, if there is any.
+    pub fn extent_of(&self, cx: &Context, variable: Md, inlined_at: Option<Md>) -> Option<Range<u32>> {
+        let ranges = self.scopes.ranges(self.scope_of(cx, variable, inlined_at)?);
+        Some(ranges.first()?.start..ranges.last()?.end)
+    }
+}
+
+impl FunctionDebug {
+    pub fn new(cx: &Context, version: Version, lines: FunctionLines, info: &FunctionInfo) -> FunctionDebug {
+        let (scopes, scope_of) = (&lines.scopes, |node, inlined_at| lines.scope_of(cx, node, inlined_at));
 
         let mut writer = LocationWriter::new(cx, version);
         let mut locals = Vec::new();
@@ -82,10 +113,10 @@ impl FunctionDebug {
         locals.sort_by_key(|local| local.scope);
 
         let mut debug = FunctionDebug {
-            subprogram,
-            size: info.size,
-            lines: Sequence::new(cx, function, subprogram, &info.rows, info.size),
-            scopes,
+            subprogram: lines.subprogram,
+            size: lines.size,
+            lines: lines.sequence,
+            scopes: lines.scopes,
             locals,
             calls: Vec::new(),
             describes_calls: info.calls.is_some(),
@@ -93,7 +124,7 @@ impl FunctionDebug {
             code: writer.code,
         };
         info.calls.iter().flatten().for_each(|call| debug.add_call(version, call));
-        Some(debug)
+        debug
     }
 
     fn add_call(&mut self, version: Version, call: &Call) {

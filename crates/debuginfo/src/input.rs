@@ -119,12 +119,9 @@ pub struct Call {
     pub arguments: SmallVec<[(u16, Operand); 4]>,
 }
 
-/// All that the back end knows about one compiled function.
+/// What the back end knows about one compiled function, besides its lines.
 #[derive(Clone, Debug, Default)]
 pub struct FunctionInfo {
-    pub size: u32,
-    /// In order of offset.
-    pub rows: Vec<LineRow>,
     /// In any order, except that the first mention of each variable decides its place among its neighbours.
     pub bindings: Vec<Binding>,
     pub labels: Vec<Label>,

@@ -1,6 +1,7 @@
 //! DWARF and unwind tables, as bytes and relocations in a [`limpid_elf::Object`].
 //!
-//! [`FunctionDebug::new`] does the work that concerns one function alone, on any thread. [`write_debug_info`] then
+//! [`FunctionLines`] and then [`FunctionDebug`] do the work that concerns one function alone, on any thread.
+//! [`write_debug_info`] then
 //! joins the functions with the module's types and variables. Unwind tables are split the same way, between
 //! [`UnwindProgram::new`] and [`write_unwind_table`].
 
@@ -16,7 +17,7 @@ mod unit;
 mod unwind;
 
 pub use buffer::Encode;
-pub use function::FunctionDebug;
+pub use function::{FunctionDebug, FunctionLines};
 pub use input::*;
 pub use unit::write_debug_info;
 pub use unwind::{Cfi, UnwindEntry, UnwindProgram, UnwindTable, write_unwind_table};

@@ -127,7 +127,7 @@ pub struct FileTable<'a> {
     directories: Vec<&'a [u8]>,
     files: Vec<File<'a>>,
     directory_indices: FxHashMap<&'a [u8], usize>,
-    by_path: FxHashMap<(usize, &'a [u8]), u64>,
+    by_path: FxHashMap<Vec<u8>, u64>,
     by_node: FxHashMap<Md, u64>,
 }
 
@@ -161,11 +161,13 @@ impl<'a> FileTable<'a> {
         let is_md5 = self.cx.node(file).is_some_and(|node| node.get(Field::ChecksumKind) == MD5_CHECKSUM);
         let digits = text(Field::Checksum).filter(|_| is_md5).and_then(|digits| str::from_utf8(digits).ok());
         let checksum = digits.and_then(|digits| u128::from_str_radix(digits, 16).ok()).map(u128::to_be_bytes);
+        let base = if directory.is_empty() { self.directories[0] } else { directory };
+        let path = if name.starts_with(b"/") { name.to_vec() } else { [base, b"/", name].concat() };
         let directory = *self.directory_indices.entry(directory).or_insert_with(|| {
             self.directories.push(directory);
             self.directories.len() - 1
         });
-        let number = *self.by_path.entry((directory, name)).or_insert_with(|| {
+        let number = *self.by_path.entry(path).or_insert_with(|| {
             self.files.push(File { name, directory, checksum });
             self.files.len() as u64 - u64::from(self.version == Version::V5)
         });

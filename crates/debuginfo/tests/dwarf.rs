@@ -8,12 +8,12 @@ use limpid_elf::{Machine, Object, Section, abi};
 use limpid_ir::{Context, EntityRef, Function, MdKind, Module, Op, RecordKind};
 
 /// Stands in for a back end: each instruction is one byte, and a declared variable moves through some registers.
-fn describe(cx: &Context, function: &Function) -> FunctionInfo {
+fn describe(cx: &Context, function: &Function) -> (Vec<LineRow>, FunctionInfo) {
+    let mut rows = Vec::new();
     let mut info = FunctionInfo { calls: Some(Vec::new()), ..FunctionInfo::default() };
     for inst in function.blocks().flat_map(|block| function.insts(block)) {
-        let (offset, loc) = (info.size, function.loc(inst));
-        info.size += 1;
-        info.rows.push(LineRow {
+        let (offset, loc) = (rows.len() as u32, function.loc(inst));
+        rows.push(LineRow {
             offset,
             loc,
             is_line_hidden: false,
@@ -41,7 +41,7 @@ fn describe(cx: &Context, function: &Function) -> FunctionInfo {
             calls.push(Call { return_offset: offset + 1, callee, target: None, is_tail: false, arguments });
         }
     }
-    info
+    (rows, info)
 }
 
 fn object_with_debug_info(module: &Module) -> Vec<u8> {
@@ -50,9 +50,13 @@ fn object_with_debug_info(module: &Module) -> Vec<u8> {
     let section = object.add_section(Section::new(".text", abi::SHT_PROGBITS, abi::SHF_ALLOC | abi::SHF_EXECINSTR));
     let mut functions = Vec::new();
     for function in module.functions() {
-        let info = describe(cx, function);
-        let place = CodePlace { section, offset: object[section].append_zeros(info.size.into(), 16) };
-        functions.extend(FunctionDebug::new(cx, version, function, info).map(|debug| (place, debug)));
+        let (rows, info) = describe(cx, function);
+        let size = rows.len() as u32;
+        let place = CodePlace { section, offset: object[section].append_zeros(size.into(), 16) };
+        functions.extend(
+            FunctionLines::new(cx, function, rows, size)
+                .map(|lines| (place, FunctionDebug::new(cx, version, lines, &info))),
+        );
     }
     let symbols: Vec<_> = cx.globals().map(|(_, data)| object.symbol(&data.name)).collect();
     let functions: Vec<_> = functions.iter().map(|(place, debug)| (*place, debug)).collect();

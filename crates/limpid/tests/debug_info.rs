@@ -134,6 +134,6 @@ fn exceptions_reach_their_cleanups_catches_and_filters() {
              && limpid compile {level} exceptions.bc -o exceptions.o && cc exceptions.o -lstdc++ -o program && ./program"
         ));
         assert_eq!(printed, "~0 ~10 0\n~1 ~11 7\n~2 ~12 2\n~3 ~13 other\n~4 ~14 8\n");
-        sandbox.succeed("llvm-dwarfdump-22 --verify program");
+        sandbox.succeed("llvm-dwarfdump-22 --verify exceptions.o");
     }
 }

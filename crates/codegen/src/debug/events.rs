@@ -68,6 +68,8 @@ pub(super) struct Program {
     /// The slot of each cell after the registers.
     pub slots: Vec<Slot>,
     pub first_part_cell: u32,
+    /// The registers that any event reads or writes. The others are never looked at.
+    pub registers: RegSet,
     slot_cells: Vec<u32>,
 }
 
@@ -86,6 +88,7 @@ impl Program {
             first_part_cell: REGISTER_CELLS + slots.len() as u32,
             slot_cells: vec![UNTRACKED; func.frame.slots.len()],
             slots,
+            registers: RegSet::EMPTY,
         };
         (REGISTER_CELLS..).zip(&program.slots).for_each(|(cell, slot)| program.slot_cells[slot.index()] = cell);
         for source in variables.assignments.iter().flat_map(|assignment| &assignment.sources) {
@@ -128,7 +131,10 @@ impl Program {
     }
 
     #[inline]
-    fn cell(&self, reg: Reg) -> Option<u32> {
+    fn cell(&mut self, reg: Reg) -> Option<u32> {
+        if reg.is_physical() {
+            self.registers.insert(reg);
+        }
         match reg.as_slot() {
             Some(slot) => Some(self.slot_cells[slot.index()]).filter(|&cell| cell != UNTRACKED),
             None => reg.is_physical().then_some(reg.index() as u32),
@@ -200,6 +206,7 @@ impl Program {
         });
         let read =
             rest.iter().filter_map(Operand::as_reg).filter(|operand| operand.reads() && operand.reg.is_physical());
+        let arguments = read.map(|operand| operand.reg).collect::<RegSet>() & RegSet::of_class(Class::Int);
         let is_tail = inst.is(InstFlags::RETURN);
         self.events.push((Event::Call(self.calls.len() as u32), end.saturating_sub(1)));
         self.calls.push(CallEvent {
@@ -211,7 +218,7 @@ impl Program {
             target: callee[0].reg().filter(|reg| reg.is_physical()),
             is_tail,
             loc: inst.loc,
-            arguments: read.map(|operand| operand.reg).collect::<RegSet>() & RegSet::of_class(Class::Int),
+            arguments,
             clobbered,
         });
     }

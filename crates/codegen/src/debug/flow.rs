@@ -2,7 +2,7 @@
 //!
 //! Where paths join, cells that agree with each other on every path get one new content between them. A variable that
 //! has different values on two paths thus stays known exactly if some place has the same values. Loops are assumed to
-//! change nothing until a round of the whole function shows otherwise.
+//! change nothing until a round over them shows otherwise.
 //!
 //! A content stands for the last time that its instruction or join ran. No cell can still hold an earlier one, because
 //! the first path to reach that point had none.
@@ -63,7 +63,9 @@ impl<'a> Machine<'a> {
                 let held = state.get(from);
                 set(state, to, held.with_width(width.min(held.width())));
             }
-            Event::Clobber(registers) => registers.iter().for_each(|reg| set(state, reg.index() as u32, Held::UNKNOWN)),
+            Event::Clobber(registers) => (registers & self.program.registers)
+                .iter()
+                .for_each(|reg| set(state, reg.index() as u32, Held::UNKNOWN)),
             Event::Name { name, cell, width } => {
                 if !state.get(cell).is_known() || state.get(cell).width() < width {
                     set(state, cell, fresh(width));
@@ -105,13 +107,18 @@ pub(super) fn solve(func: &Function, machine: &mut Machine<'_>) -> Vec<Option<St
     order.iter().enumerate().for_each(|(position, block)| positions[block.index()] = position);
     let mut initial = State::unknown(machine.cell_count());
     let nothing = initial.clone();
-    (0..REGISTER_CELLS).for_each(|cell| _ = initial.set(cell, Held::made(1 + cell as usize, Width::WHOLE)));
+    machine
+        .program
+        .registers
+        .iter()
+        .for_each(|reg| _ = initial.set(reg.index() as u32, Held::made(1 + reg.index(), Width::WHOLE)));
 
     let (mut entries, mut exits) = (vec![None::<State>; func.blocks.len()], vec![None::<State>; func.blocks.len()]);
     let mut classes = FxHashMap::default();
-    for round in 0..=ROUNDS {
+    let (mut stretches, mut round) = (stretches(func, &order, &positions).peekable(), 0);
+    while let Some(&stretch) = stretches.peek() {
         let mut is_settled = true;
-        for &block in &order {
+        for &block in stretch {
             let is_backward = |from: Block, to: Block| positions[from.index()] >= positions[to.index()];
             let incoming = func
                 .predecessors(block)
@@ -144,11 +151,26 @@ pub(super) fn solve(func: &Function, machine: &mut Machine<'_>) -> Vec<Option<St
             }
             exits[block.index()] = Some(state);
         }
-        if is_settled {
-            break;
+        round += 1;
+        if is_settled || round > ROUNDS {
+            (_, round) = (stretches.next(), 0);
         }
     }
     entries
+}
+
+/// Cuts the order wherever no edge leads back across the cut, so that each stretch can be settled on its own.
+fn stretches<'a>(func: &'a Function, order: &'a [Block], positions: &'a [usize]) -> impl Iterator<Item = &'a [Block]> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let (start, mut last) = (end, end);
+        while end <= last {
+            let sources = func.predecessors(*order.get(end)?).iter().map(|from| positions[from.index()]);
+            last = sources.filter(|&position| position < order.len()).fold(last, usize::max);
+            end += 1;
+        }
+        Some(&order[start..end])
+    })
 }
 
 struct Join<'a> {

@@ -45,6 +45,8 @@ struct Replay<'a> {
     slot_hints: FxHashMap<u32, u32>,
     /// Parts to look at again before the offset moves on.
     doubtful: Vec<u32>,
+    /// The registers whose contents are known.
+    filled: RegSet,
     offset: u32,
     info: &'a mut FunctionInfo,
 }
@@ -66,6 +68,7 @@ pub(super) fn collect<'a>(
         users: FxHashMap::default(),
         slot_hints: FxHashMap::default(),
         doubtful: Vec::new(),
+        filled: RegSet::EMPTY,
         offset: 0,
         info,
     };
@@ -136,7 +139,14 @@ impl Replay<'_> {
     fn changed(&mut self, cell: u32, old: Held) {
         let (program, new) = (self.machine.program, self.state.get(cell));
         if let Some(part) = cell.checked_sub(program.first_part_cell) {
-            return Self::doubt(&mut self.shown[part as usize], &mut self.doubtful, part);
+            let (shown, extent) = (&mut self.shown[part as usize], &self.machine.variables.parts[part as usize].extent);
+            if self.offset < extent.end {
+                Self::doubt(shown, &mut self.doubtful, part);
+            }
+            return;
+        }
+        if cell < REGISTER_CELLS {
+            self.filled = RegSet(self.filled.0 & !(1 << cell) | u64::from(new.is_known()) << cell);
         }
         if (REGISTER_CELLS..program.place_count()).contains(&cell) && new.is_known() {
             self.slot_hints.insert(new.content(), cell);
@@ -168,13 +178,15 @@ impl Replay<'_> {
     fn operands(&self, held: Held) -> SmallVec<[Held; 4]> {
         match self.machine.contents.as_derived(held) {
             Some(derived) => SmallVec::from_slice(&derived.operands),
-            None => held.is_known().then_some(held).into_iter().collect(),
+            None => SmallVec::from_buf_and_len([held; 4], held.is_known().into()),
         }
     }
 
     fn review(&mut self, part: u32) {
-        let (held, shown) =
-            (self.state.get(self.machine.program.first_part_cell + part), &mut self.shown[part as usize]);
+        let is_in_scope = self.offset < self.machine.variables.parts[part as usize].extent.end;
+        let held =
+            if is_in_scope { self.state.get(self.machine.program.first_part_cell + part) } else { Held::UNKNOWN };
+        let shown = &mut self.shown[part as usize];
         shown.is_doubtful = false;
         let (old, operands) = (shown.held, self.operands(held));
         if old != held {
@@ -213,13 +225,8 @@ impl Replay<'_> {
         }
         let slot =
             self.slot_hints.get(&needed.content()).copied().filter(|&cell| self.state.get(cell).provides(needed));
-        let register = || {
-            let holders = self.state.chunks[0]
-                .iter()
-                .enumerate()
-                .fold(0, |set, (cell, held)| set | u64::from(held.provides(needed)) << cell);
-            (RegSet(holders) - excluded).iter().next().map(|reg| reg.index() as u32)
-        };
+        let (registers, mut candidates) = (&*self.state.chunks[0], (self.filled - excluded).iter().map(Reg::index));
+        let register = || candidates.find(|&cell| registers[cell % CHUNK].provides(needed)).map(|cell| cell as u32);
         let passed =
             || entry_register(needed).filter(|reg| reg.class() == Class::Int && !is_inlined).map(Origin::Entry);
         slot.or_else(register).map(Origin::Cell).or_else(passed)
@@ -245,7 +252,7 @@ impl Replay<'_> {
     /// Ends the range in which a part was shown as it is now.
     fn close(&mut self, part: u32) {
         let (shown, part) = (&self.shown[part as usize], &self.machine.variables.parts[part as usize]);
-        if shown.origins.is_empty() || shown.start == self.offset {
+        if shown.origins.is_empty() || shown.start == self.offset || self.offset <= part.extent.start {
             return;
         }
         let formula = self.machine.contents.as_derived(shown.held).map(|derived| derived.formula);
@@ -259,14 +266,7 @@ impl Replay<'_> {
                 .collect(),
             is_address: formula.is_some_and(|formula| formula.is_address),
         };
-        let range = shown.start..self.offset;
-        self.info.bindings.push(Binding {
-            variable: part.variable,
-            inlined_at: part.inlined_at,
-            range,
-            fragment: part.fragment,
-            recipe,
-        });
+        self.info.bindings.push(part.binding(shown.start..self.offset, recipe));
     }
 
     /// Says where the values that a call passes can still be found while it runs.
@@ -289,6 +289,6 @@ impl Replay<'_> {
             .collect();
         let described =
             Call { return_offset: call.return_offset, callee: call.callee, target, is_tail: call.is_tail, arguments };
-        self.info.calls.iter_mut().for_each(|calls| calls.push(described.clone()));
+        self.info.calls.get_or_insert_default().push(described);
     }
 }

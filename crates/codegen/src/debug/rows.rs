@@ -27,7 +27,7 @@ pub(super) fn rows_and_labels(subject: Subject<'_>, body: &ir::Function) -> (Vec
         // A block continues a step only if every way into it comes from that step's line.
         let incoming = func.predecessors(block).iter().map(|from| last_lines[from.index()]);
         let mut current = incoming.reduce(|first, second| first.filter(|_| first == second)).flatten();
-        let (mut is_first, mut in_epilogue) = (true, false);
+        let (mut is_first, mut in_epilogue, mut last_position) = (true, false, None);
         for inst in &func.blocks[block].insts {
             let (offset, end) = (offsets[index], offsets[index + 1]);
             index += 1;
@@ -54,7 +54,11 @@ pub(super) fn rows_and_labels(subject: Subject<'_>, body: &ir::Function) -> (Vec
             };
             match inst.loc {
                 Some(loc) if body.location(loc).line != 0 => {
-                    row.is_stmt = current.replace(lines.line(loc)) != current;
+                    let location = body.location(loc);
+                    let position = Some((location.line, location.scope, location.inlined_at));
+                    if std::mem::replace(&mut last_position, position) != position {
+                        row.is_stmt = current.replace(lines.line(loc)) != current;
+                    }
                     row.prologue_end = std::mem::take(&mut in_prologue);
                 }
                 _ if in_prologue => continue,

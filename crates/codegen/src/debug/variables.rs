@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use limpid_debuginfo::{Binding, Fragment, Operand, Recipe};
+use limpid_debuginfo::{Binding, Fragment, FunctionLines, Operand, Recipe};
 use limpid_ir::{self as ir, Constant, DebugRecord, Editor, EntityRef, Md, Op, RecordKind, Type, Value};
 use limpid_mir::{Lowered, Reg};
 use rustc_hash::FxHashMap;
@@ -16,8 +16,16 @@ pub(super) struct Part {
     pub variable: Md,
     pub inlined_at: Option<Md>,
     pub fragment: Option<Fragment>,
+    /// Outside this code the variable is not in scope.
+    pub extent: Range<u32>,
     /// The other parts of the variable that an assignment to this one makes out of date.
     pub overlapping: SmallVec<[u32; 2]>,
+}
+
+impl Part {
+    pub fn binding(&self, range: Range<u32>, recipe: Recipe) -> Binding {
+        Binding { variable: self.variable, inlined_at: self.inlined_at, range, fragment: self.fragment, recipe }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,8 +56,19 @@ struct Collector<'a, 'c> {
     body: &'a Editor<'a>,
     contents: &'c mut Contents,
     found: Variables,
-    parts_of: FxHashMap<(Md, Option<Md>), SmallVec<[u32; 2]>>,
-    part_ids: FxHashMap<(Md, Option<Md>, Option<Fragment>), u32>,
+    lines: &'a FunctionLines,
+    instances: Vec<Instance>,
+    /// `None` for a variable whose scope has no code.
+    instance_ids: FxHashMap<(Md, Option<Md>), Option<usize>>,
+}
+
+/// A variable in one inlined copy.
+struct Instance {
+    variable: Md,
+    inlined_at: Option<Md>,
+    extent: Range<u32>,
+    /// Sorted by fragment.
+    parts: SmallVec<[u32; 2]>,
 }
 
 impl Variables {
@@ -57,6 +76,7 @@ impl Variables {
     pub fn new(
         subject: Subject<'_>,
         body: &Editor<'_>,
+        lines: &FunctionLines,
         contents: &mut Contents,
         bindings: &mut Vec<Binding>,
     ) -> Variables {
@@ -65,8 +85,9 @@ impl Variables {
             body,
             contents,
             found: Variables::default(),
-            parts_of: FxHashMap::default(),
-            part_ids: FxHashMap::default(),
+            lines,
+            instances: Vec::new(),
+            instance_ids: FxHashMap::default(),
         };
         for &record in subject.func.all_records() {
             let start = collector.found.assignments.len() as u32;
@@ -75,6 +96,14 @@ impl Variables {
             found.of_record.resize(found.of_record.len().max(record.index() + 1), 0..0);
             found.of_record[record.index()] = start..found.assignments.len() as u32;
         }
+        let recipe = Recipe { expression: None, operands: SmallVec::new(), is_address: false };
+        bindings.extend(collector.instances.iter().map(|&Instance { variable, inlined_at, .. }| Binding {
+            variable,
+            inlined_at,
+            range: 0..0,
+            fragment: None,
+            recipe: recipe.clone(),
+        }));
         let mut variables = collector.found;
         variables.settle(contents, bindings);
         variables
@@ -100,29 +129,18 @@ impl Variables {
         }
         let mut is_tracked = false;
         for (index, part) in self.parts.iter().enumerate() {
-            let recipe = Recipe { expression: None, operands: SmallVec::new(), is_address: false };
-            let mut binding = Binding {
-                variable: part.variable,
-                inlined_at: part.inlined_at,
-                range: 0..0,
-                fragment: part.fragment,
-                recipe,
-            };
             if let Seen::Only(Assignment { formula: Some(Formula { expression, is_address: true }), sources, .. }) =
                 seen[index]
                 && let [Source::Fixed(address)] = sources[..]
                 && part.overlapping.is_empty()
             {
-                binding.range = Binding::ALWAYS;
-                binding.recipe = Recipe {
-                    expression: *expression,
-                    operands: contents.as_fixed(address).into_iter().collect(),
-                    is_address: true,
-                };
+                let operands = contents.as_fixed(address).into_iter().collect();
+                bindings.push(
+                    part.binding(Binding::ALWAYS, Recipe { expression: *expression, operands, is_address: true }),
+                );
                 is_ever_known[index] = false;
             }
             is_tracked |= is_ever_known[index];
-            bindings.push(binding);
         }
         if !is_tracked {
             *self = Variables::default();
@@ -137,13 +155,14 @@ impl Collector<'_, '_> {
     fn record(&mut self, record: &DebugRecord) {
         let cx = self.subject.unit.cx;
         let Some(expression) = record.expression else { return };
-        let (words, inlined_at) = (cx.expression(expression), self.body.location(record.loc).inlined_at);
+        let Some(instance) = self.instance(record.variable, self.body.location(record.loc).inlined_at) else { return };
+        let words = cx.expression(expression);
         let (fragment, is_address) = (Fragment::of(words), record.kind == RecordKind::Declare);
         let is_plain = |words: &[u64]| !is_address && words.len() == 3 * usize::from(fragment.is_some());
         if let (true, &[value]) = (is_plain(words), &record.values[..])
-            && let Some(pieces) = self.pieces(value)
+            && let Some(pieces) = self.pieces(self.body.resolve(value))
         {
-            return self.assign_pieces(record.variable, inlined_at, fragment, &pieces);
+            return self.assign_pieces(instance, fragment, &pieces);
         }
         let recomputed;
         let mut record = record;
@@ -157,33 +176,40 @@ impl Collector<'_, '_> {
         let formula = (!is_plain).then_some(Formula { expression: record.expression, is_address });
         // A declaration whose memory is gone says nothing about the values that replaced it.
         if is_address && sources.is_none() {
-            self.part(record.variable, inlined_at, None, false);
             return;
         }
-        let part = self.part(record.variable, inlined_at, fragment, true);
+        let part = self.part(instance, fragment);
         self.found.assignments.push(Assignment { part, formula, sources: sources.unwrap_or_default() });
     }
 
-    /// The part with this fragment. One that is never `is_assigned` only makes the variable known.
-    fn part(&mut self, variable: Md, inlined_at: Option<Md>, fragment: Option<Fragment>, is_assigned: bool) -> u32 {
-        let fragment = if is_assigned { fragment } else { Some(Fragment { offset: 0, size: 0 }) };
-        *self.part_ids.entry((variable, inlined_at, fragment)).or_insert_with(|| {
-            let (parts, siblings) = (&mut self.found.parts, self.parts_of.entry((variable, inlined_at)).or_default());
-            let bits =
-                |fragment: Option<Fragment>| fragment.map_or(0..u64::MAX, |fragment| fragment.offset..fragment.end());
-            let (id, own) = (parts.len() as u32, bits(fragment));
-            let mut overlapping = SmallVec::new();
-            for &sibling in siblings.iter() {
-                let other = bits(parts[sibling as usize].fragment);
-                if own.start.max(other.start) < own.end.min(other.end) {
-                    overlapping.push(sibling);
-                    parts[sibling as usize].overlapping.push(id);
-                }
-            }
-            siblings.push(id);
-            parts.push(Part { variable, inlined_at, fragment, overlapping });
-            id
+    fn instance(&mut self, variable: Md, inlined_at: Option<Md>) -> Option<usize> {
+        *self.instance_ids.entry((variable, inlined_at)).or_insert_with(|| {
+            let extent = self.lines.extent_of(self.subject.unit.cx, variable, inlined_at)?;
+            self.instances.push(Instance { variable, inlined_at, extent, parts: SmallVec::new() });
+            Some(self.instances.len() - 1)
         })
+    }
+
+    fn part(&mut self, instance: usize, fragment: Option<Fragment>) -> u32 {
+        let (parts, instance) = (&mut self.found.parts, &mut self.instances[instance]);
+        let position = match instance.parts.binary_search_by_key(&fragment, |&part| parts[part as usize].fragment) {
+            Ok(position) => return instance.parts[position],
+            Err(position) => position,
+        };
+        let bits =
+            |fragment: Option<Fragment>| fragment.map_or(0..u64::MAX, |fragment| fragment.offset..fragment.end());
+        let (id, own, mut overlapping) = (parts.len() as u32, bits(fragment), SmallVec::new());
+        for &sibling in &instance.parts {
+            let other = bits(parts[sibling as usize].fragment);
+            if own.start.max(other.start) < own.end.min(other.end) {
+                overlapping.push(sibling);
+                parts[sibling as usize].overlapping.push(id);
+            }
+        }
+        instance.parts.insert(position, id);
+        let Instance { variable, inlined_at, .. } = *instance;
+        parts.push(Part { variable, inlined_at, fragment, extent: instance.extent.clone(), overlapping });
+        id
     }
 
     /// The bits and the source of each register's worth of a value that the legalizer took apart.
@@ -210,20 +236,14 @@ impl Collector<'_, '_> {
         Some(if is_like_memory { pieces } else { [(0, None)].into_iter().collect() })
     }
 
-    fn assign_pieces(
-        &mut self,
-        variable: Md,
-        inlined_at: Option<Md>,
-        whole: Option<Fragment>,
-        pieces: &[(u64, Option<Source>)],
-    ) {
-        let part = self.part(variable, inlined_at, whole, true);
+    fn assign_pieces(&mut self, instance: usize, whole: Option<Fragment>, pieces: &[(u64, Option<Source>)]) {
+        let part = self.part(instance, whole);
         let only = if let [(_, source)] = *pieces { source } else { None };
         self.found.assignments.push(Assignment { part, formula: None, sources: only.into_iter().collect() });
         let (mut offset, end) = whole.map_or((0, u64::MAX), |whole| (whole.offset, whole.end()));
         for &(bits, source) in pieces.iter().filter(|_| pieces.len() > 1) {
             let fragment = Fragment { offset, size: bits.min(end - offset) };
-            let part = self.part(variable, inlined_at, Some(fragment), true);
+            let part = self.part(instance, Some(fragment));
             self.found.assignments.push(Assignment { part, formula: None, sources: source.into_iter().collect() });
             offset = fragment.end();
         }
