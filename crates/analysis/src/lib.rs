@@ -8,6 +8,7 @@ mod facts;
 mod induction;
 mod range;
 mod type_aliasing;
+mod uniformity;
 
 pub use alias::{AliasAnalysis, MemoryRef, PointerUsage, is_dereferenceable, strip_offsets, underlying_pointer};
 pub use assumptions::{Assumptions, Relation};
@@ -16,3 +17,4 @@ pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};
 pub use facts::{Facts, tracked_width};
 pub use induction::{CountedExit, Induction, Loop};
 pub use range::Range;
+pub use uniformity::{TemporalUse, Uniformity};

@@ -2,10 +2,12 @@
 
 mod cfg;
 mod cycles;
+mod divergence;
 mod dominators;
 mod traversal;
 
 pub use cfg::{Block, Cfg};
 pub use cycles::{Cycle, CycleInfo};
+pub use divergence::{BranchEffects, ControlDivergence};
 pub use dominators::{DomTree, IteratedFrontier};
 pub use traversal::{reverse_postorder, strongly_connected_components};

@@ -17,6 +17,7 @@ mod output;
 mod passes;
 mod pipeline;
 mod process;
+mod reports;
 mod target;
 
 pub use diagnostic::SourceError;

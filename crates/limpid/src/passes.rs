@@ -1,15 +1,16 @@
 //! Pipelines as `opt -passes` writes them, and the passes that only check or print.
 
-use std::fmt::Write as _;
-use std::io::Write as _;
+use std::io::Write;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use limpid_analysis::Uniformity;
 use limpid_graph::{CycleInfo, DomTree};
 use limpid_ir::{Context, Function, Module};
 use limpid_ir_text::FunctionText;
 use limpid_opt::Options;
 
 use crate::pipeline;
+use crate::reports::{self, function_name};
 
 /// LLVM's pass managers. Each of limpid's passes knows what it runs on, so these only group.
 const GROUPS: [&str; 5] = ["module", "cgscc", "function", "loop", "loop-mssa"];
@@ -65,6 +66,11 @@ pub fn run(module: &mut Module, pass: &str, options: &Options) -> Result<()> {
             limpid_opt::optimize(module, &Options { level, ..options.clone() });
         }
         ("require", "cycles" | "loops") => module.functions().for_each(|body| drop(CycleInfo::new(body))),
+        ("require", "uniformity") => {
+            for body in module.functions() {
+                Uniformity::new(&module.context, body, &DomTree::new(body), &CycleInfo::new(body));
+            }
+        }
         ("require", "domtree") => module.functions().for_each(|body| drop(DomTree::new(body))),
         ("require", analysis) if ON_DEMAND.contains(&analysis) => {}
         ("require", analysis) => bail!("there is no analysis '{analysis}'"),
@@ -78,41 +84,15 @@ pub fn run(module: &mut Module, pass: &str, options: &Options) -> Result<()> {
                 })?;
             }
         }
-        ("print", "cycles") => print_each(module, print_cycles)?,
+        ("print", "cycles") => print_each(module, reports::cycles)?,
+        ("print", "uniformity") => print_each(module, reports::uniformity)?,
         _ => limpid_opt::run_passes_with(module, pass, options).map_err(|error| anyhow!("{error}"))?,
     }
     Ok(())
-}
-
-fn function_name(cx: &Context, function: &Function) -> String {
-    String::from_utf8_lossy(&cx.global(function.global()).name).into_owned()
 }
 
 /// Like LLVM's printers, these write to standard error.
 fn print_each(module: &Module, print: impl Fn(&Context, &Function) -> String) -> Result<()> {
     let mut stderr = std::io::stderr().lock();
     Ok(module.functions().try_for_each(|body| stderr.write_all(print(&module.context, body).as_bytes()))?)
-}
-
-fn print_cycles(cx: &Context, function: &Function) -> String {
-    let (cycles, mut names) = (CycleInfo::new(function), FunctionText::new(cx, function));
-    let mut text = format!("CycleInfo for function: {}\n", function_name(cx, function));
-    for cycle in cycles.cycles() {
-        let indent = "    ".repeat(cycles.depth(cycle) as usize);
-        let _ = writeln!(text, "{indent}{}", describe_cycle(function, &cycles, cycle, &mut names));
-    }
-    text
-}
-
-fn describe_cycle(
-    function: &Function,
-    cycles: &CycleInfo,
-    cycle: limpid_graph::Cycle,
-    names: &mut FunctionText<'_>,
-) -> String {
-    let entries: Vec<_> = cycles.entries(function, cycle).collect();
-    let entry_names: Vec<_> = entries.iter().map(|&block| names.block(block)).collect();
-    let others = cycles.blocks(cycle).iter().filter(|block| !entries.contains(block));
-    let others: String = others.map(|&block| format!(" {}", names.block(block))).collect();
-    format!("depth={}: entries({}){others}", cycles.depth(cycle), entry_names.join(" "))
 }

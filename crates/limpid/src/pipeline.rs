@@ -72,3 +72,9 @@ pub fn compile(mut module: Module, settings: &Settings) -> Result<Vec<u8>> {
         CodeOptions { check_allocation: settings.check || settings.code.check_allocation, ..settings.code.clone() };
     Ok(limpid_codegen::compile(module, back_end, &options)?)
 }
+
+/// Adds `file` to an error of [`compile`], unless debug info has given it a place in the source.
+pub fn name_file(error: anyhow::Error, file: &std::path::Path) -> anyhow::Error {
+    let has_place = error.downcast_ref::<limpid_codegen::Error>().is_some_and(|error| error.place.is_some());
+    if has_place { error } else { error.context(file.display().to_string()) }
+}

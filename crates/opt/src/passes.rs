@@ -45,6 +45,8 @@ function_passes! {
     TAIL_CALLS "tail-calls" tail_calls::mark_tail_calls,
     SINK "sink" sink::sink,
     LOWER_HINTS "lower-hints" hints::lower_hints,
+    LOWER_SWITCH "lower-switch" crate::lower_switch::lower_switches,
+    FIX_IRREDUCIBLE "fix-irreducible" crate::fix_irreducible::fix_irreducible,
 }
 
 type ModulePass = fn(&mut Module, &Runner<'_>);

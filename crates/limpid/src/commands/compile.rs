@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{Debugging, Threads};
-use crate::pipeline::parse_level;
+use crate::pipeline::{self, parse_level};
 use crate::{Input, Level, Settings, output};
 
 #[derive(clap::Args)]
@@ -76,6 +76,6 @@ impl CodeArguments {
         let bytes = self.threads.run(module, |module| crate::compile(module, settings));
         let extension = if settings.code.assembly { "s" } else { "o" };
         let beside_input = || if input == "-" { input.into() } else { input.with_extension(extension) };
-        output::write(&output.unwrap_or_else(beside_input), &bytes.with_context(|| input.display().to_string())?)
+        output::write(&output.unwrap_or_else(beside_input), &bytes.map_err(|error| pipeline::name_file(error, input))?)
     }
 }

@@ -68,7 +68,7 @@ impl<'a> Translation<'a> {
         let settings = self.settings();
         process::with_threads(tokens.as_ref().map_or(wanted, |tokens| 1 + tokens.len()), || match self.product {
             Product::Object | Product::Assembly => {
-                let bytes = pipeline::compile(module, &settings).with_context(|| source.display().to_string())?;
+                let bytes = pipeline::compile(module, &settings).map_err(|error| pipeline::name_file(error, source))?;
                 output::write(destination, &bytes)
             }
             Product::Text | Product::Bitcode => {

@@ -1,5 +1,7 @@
 //! A temporary directory in which to run the commands as a user would.
 
+#![allow(dead_code, reason = "each test file uses its own part of this")]
+
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::{Command, Output};

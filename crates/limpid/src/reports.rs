@@ -1,0 +1,97 @@
+//! What the `print<...>` passes write, in LLVM's formats.
+
+use std::fmt::Write;
+
+use limpid_analysis::Uniformity;
+use limpid_graph::{Cycle, CycleInfo, DomTree};
+use limpid_ir::{Context, Function, Inst};
+use limpid_ir_text::FunctionText;
+
+pub fn function_name(cx: &Context, function: &Function) -> String {
+    String::from_utf8_lossy(&cx.global(function.global()).name).into_owned()
+}
+
+struct Report<'a> {
+    function: &'a Function,
+    cycles: CycleInfo,
+    names: FunctionText<'a>,
+    text: String,
+}
+
+impl<'a> Report<'a> {
+    fn new(cx: &'a Context, function: &'a Function, title: String) -> Report<'a> {
+        Report {
+            function,
+            cycles: CycleInfo::new(function),
+            names: FunctionText::new(cx, function),
+            text: title + "\n",
+        }
+    }
+
+    fn line(&mut self, start: &str, rest: impl std::fmt::Display) {
+        let _ = writeln!(self.text, "{start}{rest}");
+    }
+
+    fn cycle(&mut self, start: &str, cycle: Cycle) {
+        let mut entries: Vec<_> = self.cycles.entries(self.function, cycle).collect();
+        let entry_names = entries.iter().map(|&block| self.names.block(block)).collect::<Vec<_>>().join(" ");
+        entries.sort_unstable();
+        let others = self.cycles.blocks(cycle).iter().filter(|block| entries.binary_search(block).is_err());
+        let others: String = others.map(|&block| format!(" {}", self.names.block(block))).collect();
+        self.line(start, format!("depth={}: entries({entry_names}){others}", self.cycles.depth(cycle)));
+    }
+
+    fn instruction(&mut self, start: &str, inst: Inst) {
+        let text = self.names.instruction(inst);
+        self.line(start, format_args!("  {text}"));
+    }
+}
+
+pub fn cycles(cx: &Context, function: &Function) -> String {
+    let mut report = Report::new(cx, function, format!("CycleInfo for function: {}", function_name(cx, function)));
+    for cycle in report.cycles.cycles() {
+        report.cycle(&"    ".repeat(report.cycles.depth(cycle) as usize), cycle);
+    }
+    report.text
+}
+
+pub fn uniformity(cx: &Context, function: &Function) -> String {
+    const DIVERGENT: &str = "  DIVERGENT: ";
+    const UNIFORM: &str = "             ";
+    let mut report =
+        Report::new(cx, function, format!("UniformityInfo for function '{}':", function_name(cx, function)));
+    let uniformity = Uniformity::new(cx, function, &DomTree::new(function), &report.cycles);
+    if !uniformity.has_divergence() {
+        return report.text + "ALL VALUES UNIFORM\n";
+    }
+    for (position, param) in function.params().filter(|&param| uniformity.is_divergent(param.into())).enumerate() {
+        report.text += if position == 0 { "DIVERGENT ARGUMENTS:\n" } else { "" };
+        let text = report.names.typed_operand(param.into());
+        report.line(DIVERGENT, text);
+    }
+    for (title, cycles) in
+        [("ASSUMED DIVERGENT:", &uniformity.assumed_divergent), ("WITH DIVERGENT EXIT:", &uniformity.divergent_exits)]
+    {
+        if !cycles.is_empty() {
+            report.line("CYCLES ", title);
+            cycles.iter().for_each(|&cycle| report.cycle("  ", cycle));
+        }
+    }
+    for (position, temporal) in uniformity.temporal_uses.iter().enumerate() {
+        report.text += if position == 0 { "\nTEMPORAL DIVERGENCE LIST:\n" } else { "" };
+        report.instruction("Value         :", temporal.value);
+        report.instruction("Used by       :", temporal.user);
+        report.cycle("Outside cycle :", temporal.cycle);
+        report.text += "\n";
+    }
+    for block in function.blocks() {
+        let name = report.names.block(block);
+        report.line("\nBLOCK ", format_args!("{name}\nDEFINITIONS"));
+        for inst in function.insts(block) {
+            report.text += if inst == function.terminator(block) { "TERMINATORS\n" } else { "" };
+            report.instruction(if uniformity.is_divergent(inst.into()) { DIVERGENT } else { UNIFORM }, inst);
+        }
+        report.text += "END BLOCK\n";
+    }
+    report.text
+}
