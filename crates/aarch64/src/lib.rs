@@ -79,6 +79,10 @@ impl Target for AArch64 {
         regs::dwarf_number(reg)
     }
 
+    fn dwarf_register_named(&self, name: &str) -> Option<u16> {
+        regs::named(name).map(regs::dwarf_number)
+    }
+
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error> {
         let attrs = &unit.cx.function_attrs(function).function;
         let features = Features::of(attrs, unit.options.features.as_deref()).map_err(Error::new)?;

@@ -94,7 +94,7 @@ pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::F
     let finalized = Finalized { body, func, backend };
     let snippets = finalized.snippets(unit)?;
     Ok(if snippets.is_empty() {
-        Stage::Done(finalized.encode(unit, target, None))
+        Stage::Done(finalized.encode(unit, target, None)?)
     } else {
         Stage::Waiting(Box::new(finalized), snippets)
     })
@@ -162,14 +162,15 @@ impl Finalized<'_> {
         unit: &Unit<'_>,
         target: &dyn Target,
         snippets: Option<(&Assembled, usize)>,
-    ) -> CompiledFunction {
+    ) -> Result<CompiledFunction, Error> {
         let global = self.body.global();
         let code = emit::emit(unit, target, &*self.backend, global, &self.func, snippets);
         let (func, backend) = (&self.func, &*self.backend);
-        let (frame, exceptions) =
-            (unwind::frame_program(target, func, &code), unwind::exception_table(unit.cx, &self.body, func, &code));
+        let frame = unwind::frame_program(target, func, &code, snippets.map(|(assembled, _)| assembled));
+        let frame = frame.map_err(|error| error.within(unit.cx, &self.body, None))?;
+        let exceptions = unwind::exception_table(unit.cx, &self.body, func, &code);
         let debug = debug::describe(debug::Subject { unit, target, backend, func, code: &code }, &mut self.body);
-        CompiledFunction { global, code, frame, exceptions, debug }
+        Ok(CompiledFunction { global, code, frame, exceptions, debug })
     }
 }
 
@@ -204,11 +205,11 @@ pub(crate) fn finish_with_assembler<'a>(
         )?);
     }
     let finish = |(stage, first)| match stage {
-        Stage::Done(function) => function,
+        Stage::Done(function) => Ok(function),
         Stage::Waiting(waiting, _) => {
             waiting.encode(unit, target, assembled.as_ref().map(|assembled| (assembled, first)))
         }
     };
-    let functions = stages.into_par_iter().zip(firsts).map(finish).collect();
-    Ok((functions, assembled))
+    let functions: Vec<_> = stages.into_par_iter().zip(firsts).map(finish).collect();
+    Ok((functions.into_iter().collect::<Result<_, _>>()?, assembled))
 }

@@ -13,6 +13,8 @@ pub trait Target: Sync {
     fn machine(&self) -> Machine;
     /// The number by which unwind tables and debug info name a physical register.
     fn dwarf_register(&self, reg: Reg) -> u16;
+    /// The same, for a name in assembly.
+    fn dwarf_register_named(&self, name: &str) -> Option<u16>;
     /// The code generator for one function, with the CPU features that it may use.
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error>;
     /// Appends `count` bytes of instructions that do nothing.

@@ -1,12 +1,15 @@
 //! What an unwinder needs to know about a function: its frame at each address, and where exceptions land.
 
+mod directives;
+
 use limpid_debuginfo::{Cfi, Encode, UnwindProgram};
+use limpid_elf::Assembled;
 use limpid_ir::{self as ir, Context, Op, Value};
 use limpid_mir::{Function, Inst, InstFlags, Opcode, Operand, UnwindRule};
 use rustc_hash::FxHashMap;
 
-use crate::Target;
 use crate::emit::Code;
+use crate::{Error, Target};
 
 const OMITTED: u8 = 0xff;
 const UNSIGNED_LEB128: u8 = 0x01;
@@ -21,10 +24,17 @@ pub(crate) struct ExceptionTable {
     pub types: Vec<(usize, Value)>,
 }
 
-pub(crate) fn frame_program(target: &dyn Target, func: &Function, code: &Code) -> UnwindProgram {
-    let rules =
-        code.placed_insts(func).filter(|(inst, _)| inst.opcode == Opcode::UNWIND).filter_map(|(inst, range)| {
-            let change = match func.unwind_rules[func.operands(inst)[0].imm()? as usize] {
+pub(crate) fn frame_program(
+    target: &dyn Target,
+    func: &Function,
+    code: &Code,
+    assembled: Option<&Assembled>,
+) -> Result<UnwindProgram, Error> {
+    let (mut changes, mut snippets) = (Vec::new(), code.snippets.iter());
+    let mut frame = directives::FrameAddress::new(limpid_debuginfo::frame_address_on_entry(target.machine()));
+    for (inst, range) in code.placed_insts(func) {
+        if let (Opcode::UNWIND, &[Operand::Imm(rule)]) = (inst.opcode, func.operands(inst)) {
+            let change = match func.unwind_rules[rule as usize] {
                 UnwindRule::FrameAddress { reg, offset } => {
                     Cfi::FrameAddress { register: target.dwarf_register(reg), offset: offset.into() }
                 }
@@ -33,9 +43,22 @@ pub(crate) fn frame_program(target: &dyn Target, func: &Function, code: &Code) -
                 }
                 UnwindRule::Restored(reg) => Cfi::Restored(target.dwarf_register(reg)),
             };
-            Some((range.start, change))
-        });
-    UnwindProgram::new(target.machine(), rules)
+            frame.follow(change);
+            changes.push((range.start, change));
+        } else if inst.opcode == Opcode::INLINE_ASM
+            && let Some((assembled, &(index, start))) = assembled.zip(snippets.next())
+        {
+            for (offset, statement) in assembled.snippet(index).cfi {
+                let statement = String::from_utf8_lossy(statement);
+                let change = frame
+                    .parse(target, &statement)
+                    .ok_or_else(|| Error::new(format!("'{statement}' in inline assembly is not supported")))?;
+                frame.follow(change);
+                changes.push((start + *offset as u32, change));
+            }
+        }
+    }
+    Ok(UnwindProgram::new(target.machine(), changes))
 }
 
 /// The block at which an exception from `call` lands, and the `landingpad` that says which exceptions do.

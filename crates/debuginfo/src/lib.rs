@@ -20,4 +20,4 @@ pub use buffer::Encode;
 pub use function::{FunctionDebug, FunctionLines};
 pub use input::*;
 pub use unit::write_debug_info;
-pub use unwind::{Cfi, UnwindEntry, UnwindProgram, UnwindTable, write_unwind_table};
+pub use unwind::{Cfi, UnwindEntry, UnwindProgram, UnwindTable, frame_address_on_entry, write_unwind_table};

@@ -61,6 +61,11 @@ fn conventions(machine: Machine) -> Conventions {
     }
 }
 
+/// The register and offset that give the canonical frame address before any change.
+pub fn frame_address_on_entry(machine: Machine) -> (u16, i64) {
+    conventions(machine).entry
+}
+
 /// One function's encoded instructions.
 #[derive(Clone, Debug, Default)]
 pub struct UnwindProgram(Vec<u8>);

@@ -83,7 +83,7 @@ fn variables_at_probes(sandbox: &Sandbox, compiler: &str) -> Vec<Vec<(String, St
 fn variables_are_right_or_missing() {
     let sandbox = Sandbox::with_files(&FILES);
     let truth = variables_at_probes(&sandbox, "clang-22 -O0");
-    for (level, least_percent) in [("-O0", 100), ("-O1", 80), ("-O2", 80), ("-Os", 80)] {
+    for (level, least_percent) in [("-O0", 100), ("-Og", 100), ("-O1", 80), ("-O2", 80), ("-Os", 80)] {
         let stops = variables_at_probes(&sandbox, &format!("limpidcc {level}"));
         assert_eq!(stops.len(), truth.len());
         let (mut right, mut total) = (0, 0);
@@ -123,6 +123,17 @@ fn assembly_carries_the_same_debug_info() {
         sandbox.succeed(&format!("{build} && llvm-dwarfdump-22 --debug-info --debug-line --eh-frame values.o"))
     };
     assert_eq!(dump("limpidcc -O2 -g -c values.c"), dump("limpidcc -O2 -g -S values.c && as values.s -o values.o"));
+}
+
+#[test]
+fn inline_assembly_describes_its_own_frame_changes() {
+    let program = |text: &str| format!("void f(void) {{ __asm__(\"{text}\"); }}");
+    let pushes =
+        program("pushq %rbx; .cfi_adjust_cfa_offset 8; .cfi_rel_offset %rbx, 0; popq %rbx; .cfi_def_cfa_offset 8");
+    let sandbox = Sandbox::with_files(&[("pushes.c", &pushes), ("odd.c", &program(".cfi_escape 0"))]);
+    let table = sandbox.succeed("limpidcc -O2 -c pushes.c && llvm-dwarfdump-22 --eh-frame pushes.o");
+    assert!(table.contains("0x1: CFA=RSP+16: RBX=[CFA-16]") && table.contains("0x2: CFA=RSP+8"), "{table}");
+    assert!(sandbox.fail("limpidcc -c odd.c").contains("'.cfi_escape 0' in inline assembly is not supported"));
 }
 
 #[test]

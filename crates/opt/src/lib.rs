@@ -8,6 +8,7 @@ mod duplicate;
 mod fold;
 mod fix_irreducible;
 mod hints;
+mod home_slots;
 mod inline;
 mod jump_threading;
 mod loops;

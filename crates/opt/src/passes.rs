@@ -44,6 +44,7 @@ function_passes! {
     TAIL_RECURSION "tail-recursion" tail_calls::remove_tail_recursion,
     TAIL_CALLS "tail-calls" tail_calls::mark_tail_calls,
     SINK "sink" sink::sink,
+    HOME_SLOTS "home-slots" crate::home_slots::run,
     LOWER_HINTS "lower-hints" hints::lower_hints,
     LOWER_SWITCH "lower-switch" crate::lower_switch::lower_switches,
     FIX_IRREDUCIBLE "fix-irreducible" crate::fix_irreducible::fix_irreducible,
@@ -87,6 +88,9 @@ impl<'o> Runner<'o> {
 
     /// Runs a pass that the program needs, and returns whether it changed the function.
     pub fn insist(&self, editor: &mut Editor<'_>, pass: Pass) -> bool {
+        if self.options.level == crate::Level::Og && pass.name == SROA.name {
+            self.insist(editor, HOME_SLOTS);
+        }
         let before = editor.edit_count();
         (pass.run)(editor);
         let has_changed = editor.edit_count() != before;

@@ -56,15 +56,17 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     if runner.run(editor, &[THREAD]) {
         runner.run(editor, &[CLEAN_CFG, THREAD]);
     }
-    runner.run(editor, &[DCE, FLATTEN_CFG, TAIL_RECURSION]);
+    // At -Og every frame stays, and so does every store to a variable.
+    let may_discard = runner.options.level != Level::Og;
+    runner.run(editor, if may_discard { &[DCE, FLATTEN_CFG, TAIL_RECURSION] } else { &[DCE, FLATTEN_CFG] });
     if editor.has_cycles() {
         optimize_loops(editor, runner);
     }
     let has_changed = editor.edit_count() != after_numbering && runner.run(editor, &[GVN]);
-    if runner.run(editor, &[DSE]) || has_changed {
+    if (may_discard && runner.run(editor, &[DSE])) || has_changed {
         runner.run(editor, &[DCE, FLATTEN_CFG]);
     }
-    runner.run(editor, &[SINK, TAIL_CALLS]);
+    runner.run(editor, if may_discard { &[SINK, TAIL_CALLS] } else { &[SINK] });
 }
 
 fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {

@@ -41,6 +41,11 @@ impl Target for X86 {
         regs::dwarf_number(reg)
     }
 
+    fn dwarf_register_named(&self, name: &str) -> Option<u16> {
+        const RETURN_ADDRESS: u16 = 16;
+        regs::named(name).map(regs::dwarf_number).or((name == "rip").then_some(RETURN_ADDRESS))
+    }
+
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error> {
         let attrs = &unit.cx.function_attrs(function).function;
         let features = Features::of(attrs, unit.options).map_err(Error::new)?;

@@ -76,6 +76,9 @@ pub(super) fn collect<'a>(
     for &block in &subject.func.layout {
         let Some(entry) = entries[block.index()].take() else { continue };
         replay.advance(subject.code.block_offsets[block.index()]);
+        if subject.unit.options.check_allocation {
+            replay.check();
+        }
         replay.enter(entry);
         for index in program.of_block[block.index()].clone() {
             let (event, offset) = program.events[index as usize];
@@ -117,6 +120,16 @@ pub(super) fn exclude_tail_calls(subject: Subject<'_>, bindings: &mut Vec<Bindin
 }
 
 impl Replay<'_> {
+    /// Panics if a variable is shown from a place that has lost its value without that being noticed.
+    fn check(&self) {
+        for shown in self.shown.iter().filter(|shown| !shown.is_doubtful && !shown.origins.is_empty()) {
+            for (&operand, origin) in self.operands(shown.held).iter().zip(&shown.origins) {
+                let is_stale = matches!(*origin, Origin::Cell(cell) if !self.state.get(cell).provides(operand));
+                assert!(!is_stale, "a variable is shown from a place that was overwritten");
+            }
+        }
+    }
+
     fn enter(&mut self, entry: State) {
         let left = std::mem::replace(&mut self.state, entry);
         for (index, old) in left.chunks.iter().enumerate() {
@@ -202,6 +215,8 @@ impl Replay<'_> {
         let is_inlined = self.machine.variables.parts[part as usize].inlined_at.is_some();
         let kept = &self.shown[part as usize].origins;
         let origins = operands.iter().enumerate().map(|(index, &operand)| match kept.get(index) {
+            // Nothing watches the places that hold constants.
+            _ if self.machine.contents.as_fixed(operand).is_some() => Some(Origin::Fixed),
             Some(&Origin::Cell(cell)) if self.state.get(cell).provides(operand) => Some(Origin::Cell(cell)),
             _ => self.find(operand, RegSet::EMPTY, is_inlined),
         });
