@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use crate::process::{self, with_time_limit};
+use crate::process;
 use crate::tools::{ToolArguments, Tools};
 
 #[derive(clap::Args)]
@@ -43,8 +43,6 @@ enum Outcome {
     Fails,
 }
 
-const COMPILE_SECONDS: u32 = 120;
-
 pub fn run(arguments: &Arguments) -> Result<()> {
     let tools = arguments.tools.resolve()?;
     let pool = rayon::ThreadPoolBuilder::new().num_threads(arguments.jobs).build()?;
@@ -66,19 +64,19 @@ fn test(seed: u64, arguments: &Arguments, tools: &Tools) -> Result<Outcome> {
 
     let build = |compiler: &Path, flags: &[&str], name: &str| -> Result<PathBuf> {
         let executable = directory.join(name);
-        let mut command = with_time_limit(COMPILE_SECONDS, compiler);
+        let mut command = tools.c_compiler(compiler);
         command.args(flags).args(["-w", "-I"]).arg(&arguments.include).arg(directory.join("program.c"));
         process::run(command.arg("-o").arg(&executable))?;
         Ok(executable)
     };
     let reference = build(&tools.clang, &["-O0"], "clang")?;
     let mut outcome = Outcome::TooSlow;
-    if let Ok(expected) = process::run(&mut with_time_limit(arguments.timeout, reference)) {
+    if let Ok(expected) = process::run(&mut tools.launch(arguments.timeout, &reference)) {
         outcome = Outcome::Agrees;
         for level in &arguments.levels {
             let flag = format!("-O{level}");
             let verdict = build(&tools.limpidcc(), &[&flag, "-g"], &format!("limpid{flag}")).and_then(|executable| {
-                let actual = process::run(&mut with_time_limit(arguments.timeout.saturating_mul(20), executable))?;
+                let actual = process::run(&mut tools.launch(arguments.timeout.saturating_mul(20), &executable))?;
                 ensure!(actual.output == expected.output, "wrong checksum");
                 Ok(())
             });

@@ -1,7 +1,6 @@
 //! Builds each program from source with limpidcc, and compares its output with that of clang's build.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -15,7 +14,7 @@ pub struct Arguments {
     /// Which programs to build [default: all].
     programs: Vec<String>,
     /// The optimization levels.
-    #[arg(short = 'O', value_delimiter = ',', default_value = "0,1,2,s")]
+    #[arg(short = 'O', value_delimiter = ',', default_value = "0,g,1,2,s")]
     levels: Vec<String>,
     #[command(flatten)]
     tools: ToolArguments,
@@ -28,7 +27,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         let expected = expected_output(&program, &tools)?;
         for level in &arguments.levels {
             let directory = tools.directory(&format!("drop-in/{}-O{level}", program.name))?;
-            let verdict = build_and_run(&program, &tools.limpidcc(), level, &directory).and_then(|output| {
+            let verdict = build_and_run(&program, &tools, &tools.limpidcc(), level, &directory).and_then(|output| {
                 ensure!(output == expected, "{} differs from clang's", directory.join("output.txt").display());
                 Ok(())
             });
@@ -45,23 +44,23 @@ fn expected_output(program: &Program, tools: &Tools) -> Result<Vec<u8>> {
     let directory = tools.directory(&format!("drop-in/{}-clang", program.name))?;
     let saved = directory.join("output.txt");
     if program.sources.iter().any(|source| is_stale(&saved, source)) {
-        return build_and_run(program, &tools.clang, "0", &directory);
+        return build_and_run(program, tools, &tools.clang, "0", &directory);
     }
     Ok(std::fs::read(saved)?)
 }
 
-fn build_and_run(program: &Program, compiler: &Path, level: &str, directory: &Path) -> Result<Vec<u8>> {
+fn build_and_run(program: &Program, tools: &Tools, compiler: &Path, level: &str, directory: &Path) -> Result<Vec<u8>> {
     let compile = |source: &PathBuf| {
         let object = derived_file(directory, source, "o");
-        let mut command = Command::new(compiler);
+        let mut command = tools.c_compiler(compiler);
         command.args(["-c", "-w", "-g", &format!("-O{level}")]).args(&program.flags).arg(source);
         process::run(command.arg("-o").arg(&object))?;
         Ok(object)
     };
     let objects: Vec<_> = program.sources.par_iter().map(compile).collect::<Result<_>>()?;
     let executable = directory.join("program");
-    program.link(compiler, &objects, &executable)?;
-    let output = program.execute(&executable)?.output;
+    program.link(tools, compiler, &objects, &executable)?;
+    let output = program.execute(tools, &executable)?.output;
     std::fs::write(directory.join("output.txt"), &output)?;
     Ok(output)
 }

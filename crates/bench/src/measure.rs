@@ -36,7 +36,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let programs = programs::select(&arguments.programs)?;
     let rows: Vec<_> = programs.iter().map(|program| compare(program, arguments, &tools)).collect::<Result<_>>()?;
     println!("-O{}{}, one thread", arguments.level, if arguments.no_debug_info { "" } else { " -g" });
-    print!("{}", report::table(&rows));
+    print!("{}", report::table(&rows, !tools.is_emulated()));
     let wrong: Vec<_> = rows.iter().filter(|row| !row.outputs_agree).map(|row| row.program).collect();
     ensure!(wrong.is_empty(), "the output differs from clang's: {}", wrong.join(", "));
     println!("All outputs agree.");
@@ -57,10 +57,12 @@ fn compare(program: &Program, arguments: &Arguments, tools: &Tools) -> Result<Co
     let debug = if arguments.no_debug_info { "-g0" } else { "-g" };
     let directory = |part: &str| tools.directory(&format!("{}{level}{debug}/{part}", program.name));
     eprintln!("measuring {}", program.name);
-    let (modules, fresh) = make_bitcode(program, &tools.clang, &[&level, debug], &directory("bitcode")?)?;
+    let (modules, fresh) = make_bitcode(program, tools, &[&level, debug], &directory("bitcode")?)?;
 
     let mut limpid = Contender::new(&tools.limpid, vec!["compile", "-j1", &level], directory("limpid")?);
-    let mut clang = Contender::new(&tools.clang, vec!["-c", "-fPIC", "-w", &level, debug], directory("clang")?);
+    let target = format!("--target={}", tools.triple());
+    let mut clang =
+        Contender::new(&tools.clang, vec![&target, "-c", "-fPIC", "-w", &level, debug], directory("clang")?);
     let reused = arguments.reuse_clang && !fresh && clang.load_compilation();
     for _ in 0..arguments.repetitions {
         limpid.compile(&modules)?;
@@ -71,11 +73,11 @@ fn compare(program: &Program, arguments: &Arguments, tools: &Tools) -> Result<Co
     clang.save_compilation()?;
 
     for contender in [&limpid, &clang] {
-        program.link(&tools.clang, &contender.objects(&modules), &contender.executable())?;
+        program.link(tools, &tools.clang, &contender.objects(&modules), &contender.executable())?;
     }
     let mut outputs_agree = true;
-    for _ in 0..arguments.repetitions {
-        outputs_agree &= limpid.execute(program)? == clang.execute(program)?;
+    for _ in 0..if tools.is_emulated() { 1 } else { arguments.repetitions } {
+        outputs_agree &= limpid.execute(program, tools)? == clang.execute(program, tools)?;
     }
     Ok(Comparison {
         program: program.name,
@@ -86,13 +88,13 @@ fn compare(program: &Program, arguments: &Arguments, tools: &Tools) -> Result<Co
 }
 
 /// Returns the program's modules, on which no pass has run, and whether any had to be made anew.
-fn make_bitcode(program: &Program, clang: &Path, flags: &[&str], directory: &Path) -> Result<(Vec<PathBuf>, bool)> {
+fn make_bitcode(program: &Program, tools: &Tools, flags: &[&str], directory: &Path) -> Result<(Vec<PathBuf>, bool)> {
     let mut modules = Vec::new();
     let mut fresh = false;
     for source in &program.sources {
         let module = derived_file(directory, source, "bc");
         if is_stale(&module, source) {
-            let mut command = Command::new(clang);
+            let mut command = tools.c_compiler(&tools.clang);
             command.args(["-c", "-w", "-fPIC", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]).args(flags);
             process::run(command.args(&program.flags).arg(source).arg("-o").arg(&module))?;
             fresh = true;
@@ -125,8 +127,8 @@ impl<'a> Contender<'a> {
         Ok(())
     }
 
-    fn execute(&mut self, program: &Program) -> Result<Vec<u8>> {
-        let finished = program.execute(&self.executable())?;
+    fn execute(&mut self, program: &Program, tools: &Tools) -> Result<Vec<u8>> {
+        let finished = program.execute(tools, &self.executable())?;
         self.run_seconds.push(finished.cost.seconds);
         std::fs::write(self.directory.join("output.txt"), &finished.output)?;
         Ok(finished.output)

@@ -2,12 +2,11 @@
 //! checksums, and add an entry here.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
 use crate::process::{self, Finished};
-use crate::tools::{PACKAGE_DIRECTORY, cargo};
+use crate::tools::{PACKAGE_DIRECTORY, Tools, cargo};
 
 struct Entry {
     name: &'static str,
@@ -105,13 +104,13 @@ impl Entry {
 }
 
 impl Program {
-    pub fn link(&self, driver: &Path, objects: &[PathBuf], executable: &Path) -> Result<()> {
-        process::run(Command::new(driver).args(objects).args(["-lm", "-ldl", "-lpthread", "-o"]).arg(executable))?;
+    pub fn link(&self, tools: &Tools, driver: &Path, objects: &[PathBuf], executable: &Path) -> Result<()> {
+        process::run(tools.c_compiler(driver).args(objects).args(["-lm", "-ldl", "-lpthread", "-o"]).arg(executable))?;
         Ok(())
     }
 
-    pub fn execute(&self, executable: &Path) -> Result<Finished> {
-        process::run(process::with_time_limit(300, executable).args(self.arguments).current_dir(drivers()))
+    pub fn execute(&self, tools: &Tools, executable: &Path) -> Result<Finished> {
+        process::run(tools.launch(600, executable).args(self.arguments).current_dir(drivers()))
     }
 }
 

@@ -25,13 +25,17 @@ struct Quantity {
 const QUANTITIES: [Quantity; 4] = [
     Quantity { title: "compile CPU (s)", decimals: 2, of: |figures| figures.compile_seconds },
     Quantity { title: "peak memory (MB)", decimals: 0, of: |figures| figures.peak_megabytes },
-    Quantity { title: "run CPU (s)", decimals: 2, of: |figures| figures.run_seconds },
+    Quantity { title: RUN_TIME, decimals: 2, of: |figures| figures.run_seconds },
     Quantity { title: "code size (kB)", decimals: 0, of: |figures| figures.code_kilobytes },
 ];
 
-pub fn table(rows: &[Comparison]) -> String {
+const RUN_TIME: &str = "run CPU (s)";
+
+pub fn table(rows: &[Comparison], with_run_time: bool) -> String {
     let mut text = String::new();
-    for Quantity { title, decimals, of } in QUANTITIES {
+    for Quantity { title, decimals, of } in
+        QUANTITIES.into_iter().filter(|quantity| with_run_time || quantity.title != RUN_TIME)
+    {
         let _ = writeln!(text, "\n{title:<18}{:>10}{:>10}{:>10}", "limpid", "clang", "ratio");
         for row in rows {
             let (ours, theirs) = (of(&row.limpid), of(&row.clang));

@@ -1,12 +1,14 @@
 //! Where the compilers and the scratch directory are.
 
+use std::env::consts::ARCH;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::process;
+use crate::process::{self, with_time_limit};
 
+const COMPILE_SECONDS: u32 = 600;
 pub const PACKAGE_DIRECTORY: &str = env!("CARGO_MANIFEST_DIR");
 
 #[derive(clap::Args)]
@@ -17,6 +19,9 @@ pub struct ToolArguments {
     /// The clang to compare with.
     #[arg(long, value_name = "PATH", default_value = "clang-22")]
     clang: PathBuf,
+    /// The architecture to compile for. Programs for another one than this machine's run under QEMU.
+    #[arg(long, default_value = ARCH, value_parser = ["x86_64", "aarch64"])]
+    target: String,
     /// Where bitcode, objects and failing cases are kept [default: target/bench].
     #[arg(long, value_name = "DIRECTORY")]
     work: Option<PathBuf>,
@@ -26,6 +31,8 @@ pub struct Tools {
     pub limpid: PathBuf,
     pub clang: PathBuf,
     work: PathBuf,
+    /// The target, unless it is this machine.
+    foreign: Option<String>,
 }
 
 impl ToolArguments {
@@ -40,10 +47,14 @@ impl ToolArguments {
                 target.join("release/limpid")
             }
         };
+        let foreign = (self.target != ARCH).then(|| self.target.clone());
+        let mut work = std::path::absolute(self.work.clone().unwrap_or_else(|| target.join("bench")))?;
+        work.extend(&foreign);
         Ok(Tools {
             limpid: limpid.canonicalize().with_context(|| format!("cannot find {}", limpid.display()))?,
             clang: self.clang.clone(),
-            work: std::path::absolute(self.work.clone().unwrap_or_else(|| target.join("bench")))?,
+            work,
+            foreign,
         })
     }
 }
@@ -51,6 +62,29 @@ impl ToolArguments {
 impl Tools {
     pub fn limpidcc(&self) -> PathBuf {
         self.limpid.with_file_name("limpidcc")
+    }
+
+    pub fn triple(&self) -> String {
+        format!("{}-linux-gnu", self.foreign.as_deref().unwrap_or(ARCH))
+    }
+
+    pub fn is_emulated(&self) -> bool {
+        self.foreign.is_some()
+    }
+
+    /// A run of clang or limpidcc for the target. limpidcc checks its own work.
+    pub fn c_compiler(&self, compiler: &Path) -> Command {
+        let mut command = with_time_limit(COMPILE_SECONDS, compiler);
+        command.arg(format!("--target={}", self.triple())).env("LIMPID_CHECK", "1");
+        command
+    }
+
+    /// A run of a program that was built for the target.
+    pub fn launch(&self, seconds: u32, executable: &Path) -> Command {
+        let Some(target) = &self.foreign else { return with_time_limit(seconds, executable) };
+        let mut command = with_time_limit(seconds, format!("qemu-{target}"));
+        command.arg("-L").arg(format!("/usr/{target}-linux-gnu")).arg(executable);
+        command
     }
 
     /// A scratch directory, created if need be.
