@@ -10,6 +10,8 @@ use crate::read::{Result, fail};
 const BLOCK_INFO: u32 = 0;
 const SET_BLOCK_ID: u32 = 1;
 const MAX_WIDTH: u64 = 32;
+/// Literal fields take no bits, so a long abbreviation could make short records enormous.
+const MAX_ABBREVIATION_FIELDS: u64 = 128;
 const CHAR6: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -269,8 +271,8 @@ impl<'a> Cursor<'a> {
 
     fn abbreviation(&mut self) -> Result<Abbreviation> {
         let count = self.bits.chunks(5);
-        if count > self.remaining_bits() as u64 / 4 {
-            return fail("an abbreviation is longer than its block");
+        if count > MAX_ABBREVIATION_FIELDS {
+            return fail("an abbreviation has too many fields");
         }
         let mut encodings = Vec::new();
         for _ in 0..count {

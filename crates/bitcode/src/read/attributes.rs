@@ -72,8 +72,8 @@ impl Reader<'_> {
         if code != attribute::LIST {
             return fail("unsupported form of attribute list");
         }
-        // A parameter exists only if some function type or call spends at least a bit on it.
-        let most_params = self.data.len() as u64 * 8;
+        let positions = fields.0.iter().filter_map(|id| self.attribute_groups.get(id)).map(|group| group.position);
+        self.claim(positions.filter(|&position| position != FUNCTION_ATTRIBUTES).max().unwrap_or(0), "parameters")?;
         let mut list = AttrList::default();
         for id in fields.0 {
             let Some(group) = self.attribute_groups.get(id) else {
@@ -82,7 +82,7 @@ impl Reader<'_> {
             let set = match group.position {
                 FUNCTION_ATTRIBUTES => &mut list.function,
                 0 => &mut list.result,
-                position if position > most_params => return fail("attributes for a parameter that cannot exist"),
+
                 position => {
                     list.params.resize(list.params.len().max(position as usize), AttrSet::default());
                     &mut list.params[position as usize - 1]

@@ -8,9 +8,6 @@ use super::{Reader, Result, fail, lookup};
 use crate::codes::{block, constant};
 use crate::encoding::{BINARY_OPS, CASTS, decode_flags, decode_signed, flag_bits};
 
-/// A splat of a fixed vector is stored lane by lane, so a short record could otherwise claim gigabytes.
-const MAX_SPLAT_LANES: u32 = 1 << 20;
-
 enum Shape {
     Aggregate,
     PtrAuth,
@@ -126,9 +123,8 @@ impl Reader<'_> {
             constant::INTEGER if ty.is_int() => cx.int(ty, decode_signed(fields.next()?) as u64 as u128),
             constant::INTEGER | constant::WIDE_INTEGER | constant::FLOAT => {
                 let (scalar, lanes) = cx.as_vector(ty).unwrap_or((ty, 1));
-                if lanes > MAX_SPLAT_LANES {
-                    return fail(format!("a splat has more than {MAX_SPLAT_LANES} lanes"));
-                }
+                self.claim(u64::from(lanes) - 1, "vector lanes")?;
+                let cx = &self.module.context;
                 match (code == constant::FLOAT, scalar.float_bits()) {
                     (false, _) if scalar.is_int() => cx.splat(ty, fields.wide_int(cx, scalar)),
                     (true, Some(width)) => {

@@ -103,6 +103,8 @@ struct Reader<'a> {
     call_sites: FxHashMap<(Attrs, u16, Type), CallSite>,
     attachments: FxHashMap<(MdKind, Md), Attachments>,
     scratch: function::Scratch,
+    /// How many more entries may be made that the file only claims, and spends no bits on.
+    spare_entries: u64,
 }
 
 impl<'a> Reader<'a> {
@@ -125,6 +127,7 @@ impl<'a> Reader<'a> {
             call_sites: FxHashMap::default(),
             attachments: FxHashMap::default(),
             scratch: function::Scratch::default(),
+            spare_entries: (1 << 22) + 8 * data.len() as u64,
         }
     }
 
@@ -252,6 +255,18 @@ impl<'a> Reader<'a> {
             _ => self.global_record(code, fields)?,
         }
         Ok(())
+    }
+
+    /// Accounts for a table that a short record asks for, such as the lanes of a splat.
+    fn claim(&mut self, entries: u64, what: &str) -> Result<()> {
+        let left = self.spare_entries.checked_sub(entries);
+        left.map_or_else(
+            || fail(format!("too many {what} for a file of this size")),
+            |left| {
+                self.spare_entries = left;
+                Ok(())
+            },
+        )
     }
 
     #[inline]
