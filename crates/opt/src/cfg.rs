@@ -12,6 +12,8 @@ use smallvec::SmallVec;
 use crate::dead_code::erase_value_if_dead;
 
 const MAX_SWEEPS: usize = 4;
+/// Merging costs the length of the second block, so long ones wait for a last pass from front to back.
+const MAX_EAGER_MERGE: usize = 16;
 
 /// Only simplifies, so that jump threading still sees every branch.
 pub(crate) fn clean_up(editor: &mut Editor<'_>) {
@@ -37,7 +39,7 @@ fn sweep(editor: &mut Editor<'_>, flattens: bool) {
             let mut fuel = 0..64;
             loop {
                 removed_edges |= fold_terminator(editor, block);
-                let changed = merge_successor(editor, block)
+                let changed = merge_successors(editor, block, MAX_EAGER_MERGE)
                     || comparisons::merge_next_test(editor, block)
                     || (flattens
                         && (common_code::hoist(editor, block)
@@ -56,8 +58,15 @@ fn sweep(editor: &mut Editor<'_>, flattens: bool) {
         if removed_edges && editor.remove_unreachable_blocks() {
             again = editor.blocks().collect();
         }
+        again.sort_unstable();
+        again.dedup();
         blocks.clear();
         std::mem::swap(&mut blocks, &mut again);
+    }
+    let mut cursor = Some(editor.entry());
+    while let Some(block) = cursor {
+        merge_successors(editor, block, usize::MAX);
+        cursor = editor.next_block(block);
     }
 }
 
@@ -68,12 +77,12 @@ fn first_real_inst(editor: &Editor<'_>, block: Block) -> Option<Inst> {
 
 /// Whether `block` only says that it is never reached.
 pub(crate) fn is_impossible(editor: &Editor<'_>, block: Block) -> bool {
-    editor.first_inst(block).is_some_and(|inst| editor.op(inst) == Op::Unreachable)
+    editor.first_inst(block).is_some_and(|inst| matches!(editor.op(inst), Op::Unreachable))
 }
 
 /// The target of a block that ends in a plain jump.
 pub(crate) fn jump_target(editor: &Editor<'_>, block: Block) -> Option<Block> {
-    (editor.op(editor.terminator(block)) == Op::Br).then(|| editor.successors(block)[0])
+    matches!(editor.op(editor.terminator(block)), Op::Br).then(|| editor.successors(block)[0])
 }
 
 /// Whether the edges out of `block` may be pointed elsewhere.
@@ -151,24 +160,22 @@ pub(crate) fn turn_into_call(editor: &mut Editor<'_>, block: Block) {
     }
 }
 
-fn merge_successor(editor: &mut Editor<'_>, block: Block) -> bool {
-    let is_private =
-        |&next: &Block| next != block && editor.predecessors(next).len() == 1 && editor.address_label(next).is_none();
-    // Merging costs the length of the second block, so a chain is merged from its head.
-    let is_chained = || {
-        matches!(*editor.predecessors(block), [source] if source != block && jump_target(editor, source).is_some())
-            && editor.address_label(block).is_none()
-    };
-    if jump_target(editor, block).filter(is_private).is_none() || is_chained() {
-        return false;
-    }
-    while jump_target(editor, block).is_some_and(|next| {
-        next != block && editor.predecessors(next).len() == 1 && editor.address_label(next).is_none()
-    }) {
+/// Appends to `block` the chain of blocks that only it leads to, stopping at one of more than `limit` instructions.
+fn merge_successors(editor: &mut Editor<'_>, block: Block, limit: usize) -> bool {
+    let mut has_merged = false;
+    while let Some(next) = jump_target(editor, block)
+        && next != block
+        && editor.predecessors(next).len() == 1
+        && editor.address_label(next).is_none()
+        && (limit == usize::MAX || editor.insts(next).nth(limit).is_none())
+    {
         editor.merge_successor(block);
+        has_merged = true;
     }
-    trim_before_unreachable(editor, block);
-    true
+    if has_merged {
+        trim_before_unreachable(editor, block);
+    }
+    has_merged
 }
 
 /// Code that certainly runs into `unreachable` never runs.

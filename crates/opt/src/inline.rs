@@ -14,6 +14,8 @@ use crate::Level;
 const MAX_CALLER_SIZE: usize = 40_000;
 /// The largest function that moves into its only caller.
 const MAX_MOVED_SIZE: i32 = 3000;
+/// Each level of such moves copies all the levels below it once more.
+const MAX_MOVED_DEPTH: u32 = 24;
 /// The largest frame that may join that of a function, which might be recursive, for no other reason than size.
 const MAX_FRAME: u64 = 4096;
 
@@ -28,10 +30,12 @@ pub(crate) struct Summary {
     has_dynamic_slots: bool,
     /// It is local, and one call is its only use.
     has_single_caller: bool,
+    /// How many levels of calls have been inlined into it.
+    pub depth: u32,
 }
 
 impl Summary {
-    pub fn of(cx: &Context, func: &Function, has_single_caller: bool) -> Summary {
+    pub fn of(cx: &Context, func: &Function, has_single_caller: bool, depth: u32) -> Summary {
         let (slot_count, frame_size) =
             crate::sroa::static_slots(cx, func).fold((0, 0u64), |sum, slot| (sum.0 + 1, sum.1.saturating_add(slot.1)));
         let mut is_copyable = func.blocks().all(|block| func.address_label(block).is_none());
@@ -66,9 +70,7 @@ impl Summary {
             frame_size,
             is_copyable,
             minds_frame,
-            has_dynamic_slots,
-            has_single_caller,
-        }
+            has_dynamic_slots, has_single_caller, depth }
     }
 }
 
@@ -203,7 +205,7 @@ impl Callees<'_> {
     fn size_limit(&self, attrs: CallAttrs<'_>, own: &AttrSet, summary: &Summary, heat: Heat) -> i32 {
         let is_hinted = attrs.has(AttrKind::InlineHint);
         match heat {
-            _ if summary.has_single_caller && !attrs.has(AttrKind::Cold) => MAX_MOVED_SIZE,
+            _ if summary.has_single_caller && summary.depth < MAX_MOVED_DEPTH && !attrs.has(AttrKind::Cold) => MAX_MOVED_SIZE,
             _ if own.has(AttrKind::MinSize) => 0,
             _ if self.level == Level::Os
                 || own.has(AttrKind::OptSize)

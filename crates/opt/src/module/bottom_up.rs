@@ -69,8 +69,9 @@ fn waves(module: &Module, references: &[References], is_single: &[bool], level: 
 /// What a task found, to be written into the module after its wave.
 struct Finished {
     attrs: Option<Attrs>,
+    /// The personality that inlined code needs.
     personality: Option<Value>,
-    summary: Option<Summary>,
+    depth: u32,
 }
 
 fn run(module: &mut Module, runner: &Runner<'_>, level: Level) {
@@ -122,23 +123,19 @@ fn run(module: &mut Module, runner: &Runner<'_>, level: Level) {
             },
         );
         let finish = |func: &mut Function| {
-            let (attrs, personality) =
-                edit(cx, func, |editor| process(editor, &callees, runner, is_single[editor.global().index()]));
+            let is_single = is_single[func.global().index()];
+            let finished = edit(cx, func, |editor| process(editor, &callees, runner, is_single));
             let is_wanted = level != Level::O0 || is_always_inlined(cx, func.global());
-            Finished {
-                attrs,
-                personality,
-                summary: is_wanted.then(|| Summary::of(cx, func, is_single[func.global().index()])),
-            }
+            (is_wanted.then(|| Summary::of(cx, func, is_single, finished.depth)), finished)
         };
-        let results: Vec<Finished> = tasks.par_iter_mut().with_max_len(1).map(finish).collect();
-        for (func, finished) in tasks.into_iter().zip(results) {
+        let results: Vec<_> = tasks.par_iter_mut().with_max_len(1).map(finish).collect();
+        for (func, (summary, finished)) in tasks.into_iter().zip(results) {
             let global = func.global();
             if let GlobalKind::Function(header) = &mut module.context.global_mut(global).kind {
                 header.attrs = finished.attrs.unwrap_or(header.attrs);
                 header.personality = header.personality.or(finished.personality);
             }
-            (summaries[global.index()], module.bodies[global.index()]) = (finished.summary, Some(func));
+            (summaries[global.index()], module.bodies[global.index()]) = (summary, Some(func));
         }
     }
 }
@@ -152,21 +149,21 @@ fn may_become_direct(editor: &Editor<'_>, call: Inst) -> bool {
         || root.as_inst().is_some_and(|root| matches!(editor.op(root), Op::Alloca(..)))
 }
 
-/// Returns the function's new attributes, and the personality that inlined code needs.
 fn process(
     editor: &mut Editor<'_>,
     callees: &Callees<'_>,
     runner: &Runner<'_>,
     is_single: bool,
-) -> (Option<Attrs>, Option<Value>) {
+) -> Finished {
     let (cx, global) = (editor.cx, editor.global());
     let optimizes = callees.level != Level::O0 && is_optimizable(cx, global);
-    let mut personality = None;
+    let (mut personality, mut depth) = (None, 0);
     let mut indirect: Vec<Inst> = Vec::new();
     for round in 0..MAX_ROUNDS {
         let first_new = editor.inst_count();
         let inlined = inline_calls(editor, callees, |call| round == 0 || indirect.binary_search(&call).is_ok());
         personality = personality.or(inlined.iter().find_map(|&callee| cx.global(callee).as_function()?.personality));
+        depth = inlined.iter().filter_map(|callee| callees.summaries[callee.index()].as_ref()).fold(depth, |depth, callee| depth.max(callee.depth + 1));
         if !inlined.is_empty() {
             editor.remove_unreachable_blocks();
         }
@@ -195,5 +192,5 @@ fn process(
     let data = cx.global(global);
     let is_exact = matches!(data.linkage, Linkage::External | Linkage::Internal | Linkage::Private)
         && (data.is_dso_local() || !callees.allows_interposition);
-    ((optimizes && is_exact).then(|| attributes::infer(editor)), personality)
+    Finished { attrs: (optimizes && is_exact).then(|| attributes::infer(editor)), personality, depth }
 }
