@@ -45,6 +45,25 @@ fn gdb_breaks_on_a_line_prints_a_structure_and_sees_inlined_calls() {
 }
 
 #[test]
+fn lldb_sees_what_gdb_sees() {
+    let sandbox = Sandbox::with_files(&FILES);
+    let answer = sandbox.succeed("limpidcc -O2 -g shapes.c -o program && lldb-22 -x -b -o 'b shapes.c:10' -o run -o bt -o 'frame variable' program");
+    for expected in ["area_of(shape=0x", "margin=2) at shapes.c:15", "(point) far = (x = 5, y = 6)"] {
+        assert!(answer.contains(expected), "{expected} is not in:\n{answer}");
+    }
+}
+
+#[test]
+fn unoptimized_arrays_of_variable_length_outlive_their_last_use() {
+    let program = "int puts(const char *);\nint main(int count, char **words) {\nint squares[count + 2], cubes[count + 1];\n\
+        for (int i = 0; i < count + 2; i++) squares[i] = i * i, cubes[i / 2] = 8;\nputs(*words);\nreturn 0; }";
+    let sandbox = Sandbox::with_files(&[("arrays.c", program)]);
+    sandbox.succeed("limpidcc -O0 -g arrays.c -o program");
+    let answer = gdb(&sandbox, "break 6\nrun\ninfo locals");
+    assert!(answer.contains("squares = {0, 1, 4}") && answer.contains("cubes = {8, 8}"), "{answer}");
+}
+
+#[test]
 fn stepping_follows_the_source() {
     let sandbox = Sandbox::with_files(&FILES);
     sandbox.succeed("limpidcc -O0 -g shapes.c -o program");

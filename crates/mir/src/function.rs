@@ -88,6 +88,8 @@ pub struct Function {
     pub caught_types: Vec<ir::Value>,
     /// Indexed by IR instruction.
     pub lowered: Vec<Lowered>,
+    /// Slots that keep the results of dynamic allocas for a debugger.
+    pub saved_addresses: std::collections::BTreeMap<ir::Inst, Slot>,
     records: Vec<ir::Record>,
     /// Run `n` of records ends at `record_ends[n - 1]`. Run 0 is empty.
     record_ends: Vec<u32>,

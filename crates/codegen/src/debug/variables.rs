@@ -285,6 +285,10 @@ impl Collector<'_, '_> {
         let bytes = unit.cx.is_sized(ty).then(|| unit.cx.store_size_of(ty))?;
         let width = Width::of_bytes(bytes);
         let operand = match (value.as_inst().map(|inst| self.lowered(inst)), unit.cx.constant(value)) {
+            _ if let Some(&slot) = value.as_inst().and_then(|inst| self.subject.func.saved_addresses.get(&inst)) => {
+                let (base, offset) = self.subject.backend.slot_address(self.subject.func, slot);
+                Operand::Memory(base, offset)
+            }
             (Some(Lowered::Reg(reg)), _) => return self.is_one_register(ty).then_some(Source::Named(reg, width)),
             (Some(Lowered::Address(slot, offset)), _) => {
                 let (base, start) = self.subject.backend.slot_address(self.subject.func, slot);
