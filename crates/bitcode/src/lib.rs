@@ -10,5 +10,5 @@ mod node_layout;
 mod read;
 mod write;
 
-pub use read::{ReadError, is_bitcode, read};
+pub use read::{ReadError, is_bitcode, offset_of, read};
 pub use write::write;

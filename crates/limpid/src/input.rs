@@ -76,8 +76,15 @@ impl Input {
     }
 
     fn locate(&self, reader: &Reader<'_>, error: VerifyError) -> Error {
-        let positions = if limpid_bitcode::is_bitcode(&self.bytes) { None } else { reader.positions(&self.bytes) };
-        let offset = positions.and_then(|positions| match error.place {
+        if limpid_bitcode::is_bitcode(&self.bytes) {
+            let offset = match error.place {
+                Place::Inst(global, inst) => limpid_bitcode::offset_of(&self.bytes, global, inst),
+                _ => None,
+            };
+            let place = offset.map_or_else(String::new, |offset| format!(" at byte {offset}"));
+            return anyhow!("{}: invalid module{place}: {error}", self.name);
+        }
+        let offset = reader.positions(&self.bytes).and_then(|positions| match error.place {
             Place::Module => None,
             Place::Global(global) => positions.globals.get(&global).copied(),
             Place::Inst(global, inst) => positions.instructions.get(&(global, inst)).copied(),

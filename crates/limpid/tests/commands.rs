@@ -86,7 +86,10 @@ fn errors_in_bitcode_give_the_byte_offset() {
     let sandbox = hello();
     sandbox.succeed("limpid opt hello.ll | head -c 300 > cut.bc");
     assert!(sandbox.fail("limpid compile cut.bc").contains("cut.bc: malformed bitcode at byte "));
-    assert_eq!(sandbox.file_names(), ["cut.bc", "hello.ll"]);
+    sandbox.succeed("sed 's/%n, %n/%n, %total/' hello.ll | llvm-as-22 -disable-verify -o invalid.bc");
+    let message = sandbox.fail("limpid compile invalid.bc");
+    assert!(message.contains("invalid module at byte ") && message.contains("mul i64 %n, %total"), "{message}");
+    assert_eq!(sandbox.file_names(), ["cut.bc", "hello.ll", "invalid.bc"]);
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! What gdb, `llvm-dwarfdump` and the unwinder make of compiled programs.
 
-#[allow(dead_code)]
 mod sandbox;
 
 use sandbox::Sandbox;

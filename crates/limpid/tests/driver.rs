@@ -44,6 +44,12 @@ fn the_code_is_limpids_and_not_clangs() {
 }
 
 #[test]
+fn one_run_of_clang_gives_the_same_object_as_a_plan() {
+    let flags = "-O2 -g -fPIC -ffunction-sections -fno-unique-section-names -c main.c";
+    project().succeed(&format!("limpidcc {flags} && limpidcc {flags} -o short.o && cmp main.o short.o"));
+}
+
+#[test]
 fn works_for_a_parallel_make_with_dependency_files() {
     let sandbox = project();
     std::fs::write(sandbox.path("Makefile"), "CFLAGS = -O2 -MMD -MP\nmain: main.o add.o\n-include *.d\n").unwrap();
@@ -60,6 +66,10 @@ fn everything_but_code_is_as_clang_gives_it() {
     for arguments in [
         "-c -MD main.c -o 'odd $name.o' && cat 'odd $name.d'",
         "-c -MMD -MT target -MF - main.c",
+        "-c -MMD -MP -MT target -MF - main.c -o main.o",
+        "-Wall -c warns.c -o warns.o -mno-such-flag",
+        "-c wrong.c -o wrong.o; ls",
+        "-Wall -O2 -c warns.c -o warns.o",
         "-E -P add.c",
         "-Wall -c warns.c -lm",
         "-c wrong.c add.c; ls *.o",
@@ -81,8 +91,10 @@ fn flags_without_an_effect_here_are_refused_by_name() {
     for flag in
         ["-fsanitize=address", "-fprofile-generate", "--coverage", "-pg", "-flto", "-mretpoline", "-gz", "-mllvm -x"]
     {
-        let message = sandbox.fail(&format!("limpidcc -g -c add.c {flag}"));
-        assert!(message.contains(&format!("unsupported option '{flag}'")), "{message}");
+        for output in ["", "-o add.o"] {
+            let message = sandbox.fail(&format!("limpidcc -g -c add.c {flag} {output}"));
+            assert!(message.contains(&format!("unsupported option '{flag}'")), "{message}");
+        }
     }
     assert!(sandbox.fail("limpidcc -m32 -c add.c").contains("i386"));
     assert!(!sandbox.file_names().contains(&"add.o".to_owned()));
@@ -106,8 +118,11 @@ fn bitcode_never_reaches_the_linker() {
 fn says_what_to_install() {
     let sandbox = project();
     assert!(sandbox.fail("PATH= \"$(command -v limpidcc)\" -c add.c").contains("cannot find clang; install clang 22"));
-    let script = "#!/bin/sh\nclang-22 \"$@\" 2>&1 | sed 's/version 22/version 99/' >&2\n";
+    let script = "#!/bin/sh\nexec clang-22 -resource-dir /usr/lib/clang/99 \"$@\"\n";
     std::fs::write(sandbox.path("future.txt"), script).unwrap();
-    let message = sandbox.fail("install future.txt future && LIMPID_CLANG=./future limpidcc -c add.c");
-    assert!(message.contains("clang 99, whose IR is too new") && message.contains("install clang 22"), "{message}");
+    for output in ["", "-o add.o"] {
+        let message =
+            sandbox.fail(&format!("install future.txt future && LIMPID_CLANG=./future limpidcc -c add.c {output}"));
+        assert!(message.contains("clang 99, whose IR is too new") && message.contains("install clang 22"), "{message}");
+    }
 }

@@ -1,6 +1,5 @@
 //! Compiles C programs for both targets, runs them, and compares what they print with clang's builds.
 
-#[allow(dead_code)]
 mod sandbox;
 mod signatures;
 

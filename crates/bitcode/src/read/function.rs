@@ -72,7 +72,11 @@ impl Reader<'_> {
 impl Body<'_, '_> {
     fn read(&mut self) -> Result<()> {
         let mut record = self.reader.scratch.spare_records.pop().unwrap_or_default();
+        let sought = self.reader.sought.filter(|sought| sought.0 == self.builder.function().global());
         loop {
+            if sought.is_some_and(|(_, inst)| self.reader.scratch.insts.last() == Some(&inst)) {
+                return fail("here");
+            }
             match self.reader.cursor.next(&mut record)? {
                 Entry::Record(code) => self.record(code, Fields(&record))?,
                 Entry::Block(block::CONSTANTS) => self.reader.constant_block()?,

@@ -12,8 +12,8 @@ mod types;
 use std::borrow::Cow;
 
 use limpid_ir::{
-    Attachments, Attrs, Block, Bytes, CallSite, DataLayout, Global, Md, MdKind, Module, NESTING_LIMIT, SyncScope, Type,
-    Value,
+    Attachments, Attrs, Block, Bytes, CallSite, DataLayout, Global, Inst, Md, MdKind, Module, NESTING_LIMIT, SyncScope,
+    Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -61,8 +61,17 @@ pub fn is_bitcode(file: &[u8]) -> bool {
 }
 
 pub fn read(file: &[u8]) -> std::result::Result<Module, ReadError> {
+    read_until(file, None)
+}
+
+/// Where a file that reads without error has the record of an instruction, for the verifier's messages.
+pub fn offset_of(file: &[u8], function: Global, inst: Inst) -> Option<usize> {
+    read_until(file, Some((function, inst))).err().map(|stop| stop.offset)
+}
+
+fn read_until(file: &[u8], sought: Option<(Global, Inst)>) -> std::result::Result<Module, ReadError> {
     let (start, data) = unwrap(file).map_err(|problem| ReadError { offset: 0, message: problem.0.into_owned() })?;
-    let mut reader = Reader::new(data);
+    let mut reader = Reader { sought, ..Reader::new(data) };
     match reader.file() {
         Ok(()) => Ok(reader.module),
         Err(problem) => {
@@ -105,6 +114,8 @@ struct Reader<'a> {
     scratch: function::Scratch,
     /// How many more entries may be made that the file only claims, and spends no bits on.
     spare_entries: u64,
+    /// Reading stops with an error at this instruction.
+    sought: Option<(Global, Inst)>,
 }
 
 impl<'a> Reader<'a> {
@@ -128,6 +139,7 @@ impl<'a> Reader<'a> {
             attachments: FxHashMap::default(),
             scratch: function::Scratch::default(),
             spare_entries: (1 << 22) + 8 * data.len() as u64,
+            sought: None,
         }
     }
 

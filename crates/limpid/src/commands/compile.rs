@@ -29,7 +29,7 @@ pub struct CodeArguments {
     level: Level,
     /// The target triple [default: the module's, or Linux on this machine's architecture].
     #[arg(long, visible_alias = "mtriple", value_name = "TRIPLE")]
-    target: Option<String>,
+    pub target: Option<String>,
     /// The CPU to generate code for [default: each function's own].
     #[arg(long, value_name = "CPU")]
     mcpu: Option<String>,

@@ -21,7 +21,7 @@ pub struct Arguments {
     /// The code is position-independent in any case, which suits both models.
     #[arg(long, value_name = "MODEL", value_parser = ["static", "pic"])]
     relocation_model: Option<String>,
-    /// The triple decides the architecture.
+    /// Stands for a Linux triple, unless -mtriple is given.
     #[arg(long, value_name = "ARCHITECTURE", value_parser = ["x86-64", "aarch64"])]
     march: Option<String>,
     /// Puts a trap where control cannot reach.
@@ -32,7 +32,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
+        if let Some(architecture) = &self.march {
+            self.code.target.get_or_insert_with(|| format!("{}-unknown-linux-gnu", architecture.replace('-', "_")));
+        }
         let mut settings = self.code.settings();
         // The level stays in force for the back end. Of the IR passes, only those run that code generation needs.
         settings.optimizer.level = Level::O0;

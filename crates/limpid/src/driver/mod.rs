@@ -3,6 +3,7 @@
 
 mod plan;
 mod refusals;
+mod shortcut;
 mod translate;
 
 use std::ffi::OsString;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::process;
 use plan::{Job, Plan};
+use shortcut::Shortcut;
 use translate::Translation;
 
 /// The version of LLVM whose IR limpid reads.
@@ -33,11 +35,25 @@ fn drive(jobserver: Option<&jobserver::Client>) -> Result<ExitCode> {
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let clang = find_clang()?;
     let scratch = tempfile::tempdir().context("cannot create a temporary directory")?;
+    let bitcode = scratch.path().join("front-end.bc");
+    if let Some(shortcut) = Shortcut::of(&arguments) {
+        let (plan, status) = shortcut.run_front_end(&clang, &bitcode).context(HOW_TO_INSTALL)?;
+        let [job] = &plan.jobs[..] else {
+            ensure!(!status.success(), "{} does not behave like clang; {HOW_TO_INSTALL}", clang.display());
+            return Ok(ExitCode::FAILURE);
+        };
+        let translation = Translation::to_object(job, shortcut.object);
+        check_job(job, &arguments)?;
+        translation.prepare()?;
+        let succeeded = translation.finish(status, &bitcode, jobserver)?;
+        return Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
+
     let plan = Plan::request(&clang, &arguments, scratch.path()).context(HOW_TO_INSTALL)?;
     let translations: Vec<_> = plan.jobs.iter().map(Translation::of).collect();
     for (job, translation) in plan.jobs.iter().zip(&translations) {
         match translation {
-            Some(_) => refusals::check(job, &arguments)?,
+            Some(_) => check_job(job, &arguments)?,
             None => refuse_bitcode_for_linker(job)?,
         }
     }
@@ -50,9 +66,6 @@ fn drive(jobserver: Option<&jobserver::Client>) -> Result<ExitCode> {
     if translations.iter().all(Option::is_none) || arguments.iter().any(|argument| argument == "-###") {
         drop(scratch);
         return Err(Command::new(&clang).args(&arguments).exec()).context("cannot run clang");
-    }
-    if let Some(version) = plan.major_version.filter(|&version| version > LLVM_VERSION) {
-        bail!("{} is clang {version}, whose IR is too new for limpid; {HOW_TO_INSTALL}", clang.display());
     }
 
     let is_verbose = arguments.iter().any(|argument| argument == "-v");
@@ -69,7 +82,7 @@ fn drive(jobserver: Option<&jobserver::Client>) -> Result<ExitCode> {
         }
         let succeeded = has_inputs
             && match translation {
-                Some(translation) => translation.execute(scratch.path(), jobserver)?,
+                Some(translation) => translation.execute(&bitcode, jobserver)?,
                 None => execute_as_planned(job)?,
             };
         if !succeeded {
@@ -78,6 +91,14 @@ fn drive(jobserver: Option<&jobserver::Client>) -> Result<ExitCode> {
         }
     }
     Ok(status)
+}
+
+/// Checks a job that limpid is to take over.
+fn check_job(job: &Job, arguments: &[OsString]) -> Result<()> {
+    if let Some(version) = job.clang_version().filter(|&version| version > LLVM_VERSION) {
+        bail!("{} is clang {version}, whose IR is too new for limpid; {HOW_TO_INSTALL}", job.program.display());
+    }
+    refusals::check(job, arguments)
 }
 
 fn execute_as_planned(job: &Job) -> Result<bool> {

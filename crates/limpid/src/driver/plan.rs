@@ -35,6 +35,11 @@ impl Job {
         self.arguments.iter().rev().find_map(|argument| argument.to_str()?.strip_prefix(prefix))
     }
 
+    /// The version of the clang that planned this job, which names the directory of its own headers after it.
+    pub fn clang_version(&self) -> Option<u32> {
+        Path::new(self.value("-resource-dir")?).file_name()?.to_str()?.split('.').next()?.parse().ok()
+    }
+
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
@@ -49,7 +54,6 @@ pub struct Plan {
     pub banner: Vec<u8>,
     /// The driver's own warnings and errors.
     pub diagnostics: Vec<u8>,
-    pub major_version: Option<u32>,
     pub is_valid: bool,
 }
 
@@ -66,7 +70,7 @@ impl Plan {
         Ok(Plan { is_valid: answer.status.success(), ..Plan::parse(&answer.stderr) })
     }
 
-    fn parse(listing: &[u8]) -> Plan {
+    pub fn parse(listing: &[u8]) -> Plan {
         const BANNER: [&str; 6] =
             ["Target:", "Thread model:", "InstalledDir:", "Build config:", "Configuration file:", " (in-process)"];
         let mut plan = Plan::default();
@@ -80,10 +84,9 @@ impl Plan {
                     plan.jobs.extend(words.next().map(|program| Job { program, arguments: words.collect() }));
                     pending.clear();
                 }
-            } else if let Some(version) = major_version(line).filter(|_| plan.major_version.is_none()) {
-                plan.major_version = Some(version);
-                plan.banner.extend_from_slice(line);
-            } else if BANNER.iter().any(|start| line.starts_with(start.as_bytes())) {
+            } else if BANNER.iter().any(|start| line.starts_with(start.as_bytes()))
+                || (plan.banner.is_empty() && line.utf8_chunks().any(|text| text.valid().contains("clang version ")))
+            {
                 plan.banner.extend_from_slice(line);
             } else {
                 plan.diagnostics.extend_from_slice(line);
@@ -91,11 +94,6 @@ impl Plan {
         }
         plan
     }
-}
-
-fn major_version(line: &[u8]) -> Option<u32> {
-    let (_, version) = std::str::from_utf8(line).ok()?.split_once("clang version ")?;
-    version.split('.').next()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -108,7 +106,7 @@ mod tests {
             b"Debian clang version 22.1.8\nTarget: x86_64\nclang: warning: unused\n (in-process)\n \
               \"clang\" \"-cc1\" \"-D\" \"A=\\\"x\ny\\$\\\\\\\"\" \"\xff.c\"\n \"ld\" \"a b.o\"\n",
         );
-        assert_eq!(plan.major_version, Some(22));
+        assert!(plan.banner.starts_with(b"Debian clang version"));
         assert_eq!(plan.diagnostics, b"clang: warning: unused\n");
         assert_eq!(plan.jobs[0].value("-D").unwrap(), "A=\"x\ny$\\\"");
         assert_eq!(plan.jobs[0].arguments[3].as_encoded_bytes(), b"\xff.c");

@@ -1,8 +1,9 @@
 //! A front-end job that would go on to optimize and generate code, and how limpid takes that part over.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 
@@ -28,39 +29,74 @@ const ACTIONS: [(&str, Product); 4] = [
 pub struct Translation<'a> {
     job: &'a Job,
     product: Product,
-    /// Where the flag that asks for the product is among the job's arguments.
-    action: usize,
+    destination: &'a Path,
+}
+
+fn product_of(argument: &OsStr) -> Option<Product> {
+    ACTIONS.iter().find(|action| argument == action.0).map(|action| action.1)
 }
 
 impl<'a> Translation<'a> {
     pub fn of(job: &'a Job) -> Option<Translation<'a>> {
-        let mut arguments = job.arguments.iter().enumerate();
-        let (action, product) =
-            arguments.find_map(|(at, argument)| Some((at, ACTIONS.iter().find(|action| argument == action.0)?.1)))?;
+        let product = job.arguments.iter().find_map(|argument| product_of(argument))?;
         let is_plain_ir = matches!(product, Product::Text | Product::Bitcode) && job.has("-disable-llvm-passes");
-        (job.is_front_end() && !is_plain_ir).then_some(Translation { job, product, action })
+        let destination = Path::new(job.value("-o").unwrap_or(OsStr::new("-")));
+        (job.is_front_end() && !is_plain_ir).then_some(Translation { job, product, destination })
     }
 
-    /// Returns false if clang has reported an error in the source.
-    pub fn execute(&self, scratch: &Path, jobserver: Option<&jobserver::Client>) -> Result<bool> {
-        let job = self.job;
-        let source = Path::new(job.arguments.last().context("clang's command has no input")?);
-        let destination = Path::new(job.value("-o").unwrap_or(OsStr::new("-")));
-        let triple = job.value("-triple").unwrap_or_default().to_string_lossy();
-        target::back_end(&triple)?;
-        // As with clang, a failure leaves no older output for a build system to mistake for the new one.
-        if destination != "-" && destination != source && destination.symlink_metadata().is_ok_and(|old| old.is_file())
-        {
-            let _ = std::fs::remove_file(destination);
-        }
-        let input = if job.value("-x").is_some_and(|language| language == "ir") {
-            Some(Input::read(source)?)
-        } else {
-            self.front_end(source, scratch)?
-        };
-        let Some(input) = input else { return Ok(false) };
-        let mut module = input.load(Some(&triple))?;
+    /// For a job that asks only for IR, on the way to the object `destination`.
+    pub fn to_object(job: &'a Job, destination: &'a Path) -> Translation<'a> {
+        Translation { job, product: Product::Object, destination }
+    }
 
+    fn source(&self) -> &'a Path {
+        self.job.arguments.last().map_or(Path::new("-"), Path::new)
+    }
+
+    fn triple(&self) -> Cow<'a, str> {
+        self.job.value("-triple").unwrap_or_default().to_string_lossy()
+    }
+
+    pub fn prepare(&self) -> Result<()> {
+        target::back_end(&self.triple())?;
+        // As with clang, a failure leaves no older output for a build system to mistake for the new one.
+        let output = self.destination;
+        if output != "-" && output != self.source() && output.symlink_metadata().is_ok_and(|old| old.is_file()) {
+            let _ = std::fs::remove_file(output);
+        }
+        Ok(())
+    }
+
+    /// Runs the front end, which writes `bitcode`, and then limpid. Returns false if the source has an error.
+    pub fn execute(&self, bitcode: &Path, jobserver: Option<&jobserver::Client>) -> Result<bool> {
+        self.prepare()?;
+        if self.job.value("-x").is_some_and(|language| language == "ir") {
+            return self.translate(Input::read(self.source())?, jobserver).map(|()| true);
+        }
+        let mut arguments = self.job.arguments.clone();
+        if let Some(action) = arguments.iter_mut().find(|argument| product_of(argument).is_some()) {
+            *action = "-emit-llvm-bc".into();
+        }
+        // Standard output is not ours: a dependency file may go there. Of two `-o` the later one counts.
+        let mut command = Command::new(&self.job.program);
+        command.args(arguments).args(["-disable-llvm-passes", "-o"]).arg(bitcode);
+        let status = command.status().with_context(|| format!("cannot run {}", self.job.program.display()))?;
+        self.finish(status, bitcode, jobserver)
+    }
+
+    /// Goes on from a run of the front end that ended with `status`.
+    pub fn finish(&self, status: ExitStatus, bitcode: &Path, jobserver: Option<&jobserver::Client>) -> Result<bool> {
+        ensure!(status.code().is_some(), "clang ended with {status}");
+        if status.success() {
+            let bytes = std::fs::read(bitcode).context("cannot read clang's output")?;
+            self.translate(Input::from_bytes(&self.source().to_string_lossy(), bytes), jobserver)?;
+        }
+        Ok(status.success())
+    }
+
+    fn translate(&self, input: Input, jobserver: Option<&jobserver::Client>) -> Result<()> {
+        let (source, destination) = (self.source(), self.destination);
+        let mut module = input.load(Some(&self.triple()))?;
         let wanted = process::useful_threads(&module, None);
         // Under a parallel make, take only the cores that are idle.
         let tokens: Option<Vec<_>> =
@@ -75,25 +111,7 @@ impl<'a> Translation<'a> {
                 pipeline::optimize(&mut module, &settings);
                 output::write_module(destination, module, self.product == Product::Text)
             }
-        })?;
-        Ok(true)
-    }
-
-    /// Runs clang for bitcode on which no pass has run.
-    fn front_end(&self, source: &Path, scratch: &Path) -> Result<Option<Input>> {
-        let mut arguments = self.job.arguments.clone();
-        arguments[self.action] = "-emit-llvm-bc".into();
-        // Standard output is not ours: a dependency file may go there. Of two `-o` the later one counts.
-        let bitcode = scratch.join("front-end.bc");
-        let mut command = Command::new(&self.job.program);
-        command.args(arguments).args(["-disable-llvm-passes", "-o"]).arg(&bitcode);
-        let status = command.status().with_context(|| format!("cannot run {}", self.job.program.display()))?;
-        ensure!(status.code().is_some(), "clang ended with {status}");
-        if !status.success() {
-            return Ok(None);
-        }
-        let bytes = std::fs::read(&bitcode).context("cannot read clang's output")?;
-        Ok(Some(Input::from_bytes(&source.to_string_lossy(), bytes)))
+        })
     }
 
     /// The options that change the object but leave no trace in the IR.
