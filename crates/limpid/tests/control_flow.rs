@@ -133,3 +133,26 @@ fn reshaped_functions_take_the_same_steps() {
         assert_eq!(sandbox.run(irreducible("out.ll")).status.success(), !passes.contains("fix-irreducible"));
     }
 }
+
+#[test]
+fn unusual_terminators_are_reshaped_or_left_alone() {
+    let entered_by = |terminator: &str| {
+        format!(
+            "define i8 @f(i200 %wide, ptr %address) {{\nentry:\n{terminator}\n\
+             a: %x = phi i8 [1, %entry], [%y, %b]\nbr label %b\n\
+             b: %y = phi i8 [2, %entry], [%x, %a]\nbr label %a\n}}"
+        )
+    };
+    for (terminator, entries) in [
+        ("callbr void asm \"\", \"!i\"() to label %a [label %b]", 1),
+        ("switch i200 %wide, label %a [i200 -1, label %b]", 1),
+        ("indirectbr ptr %address, [label %a, label %b]", 2),
+    ] {
+        let sandbox = Sandbox::with_files(&[("f.ll", &entered_by(terminator))]);
+        let report = sandbox.succeed(
+            "limpid opt -passes=lower-switch,fix-irreducible f.ll | opt-22 '-passes=print<cycles>' -disable-output 2>&1",
+        );
+        let (listed, _) = report.split_once("entries(").unwrap().1.split_once(')').unwrap();
+        assert_eq!(listed.split(' ').count(), entries, "{terminator}");
+    }
+}
