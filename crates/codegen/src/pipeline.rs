@@ -48,7 +48,7 @@ pub(crate) struct Finalized<'a> {
 }
 
 pub(crate) enum Stage<'a> {
-    Done(CompiledFunction),
+    Done(Box<CompiledFunction>),
     /// Waits for the assembler, with its inline assembly in layout order.
     Waiting(Box<Finalized<'a>>, Vec<(Snippet, Option<ir::Loc>)>),
 }
@@ -94,7 +94,7 @@ pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::F
     let finalized = Finalized { body, func, backend };
     let snippets = finalized.snippets(unit)?;
     Ok(if snippets.is_empty() {
-        Stage::Done(finalized.encode(unit, target, None)?)
+        Stage::Done(Box::new(finalized.encode(unit, target, None)?))
     } else {
         Stage::Waiting(Box::new(finalized), snippets)
     })
@@ -205,7 +205,7 @@ pub(crate) fn finish_with_assembler<'a>(
         )?);
     }
     let finish = |(stage, first)| match stage {
-        Stage::Done(function) => Ok(function),
+        Stage::Done(function) => Ok(*function),
         Stage::Waiting(waiting, _) => {
             waiting.encode(unit, target, assembled.as_ref().map(|assembled| (assembled, first)))
         }

@@ -314,7 +314,7 @@ pub fn run<'a>(target: &mut impl Select<'a>) -> Result<mir::Function, (ir::Inst,
                         target.instruction(inst);
                         let slot = target.func.frame.add_slot(mir::SlotKind::Scalar, 8, ir::Align::covering(8));
                         target.store_into(place::in_slot(slot, 0), inst.into());
-                        target.func.saved_addresses.insert(inst, slot);
+                        target.func.kept_in_slots.insert(inst, slot);
                     }
                     Op::Call(Intrinsic::EhTypeIdFor, _) => target.type_id(inst),
                     Op::Call(Intrinsic::None, _) => _ = calls::call(target, inst, &[]),

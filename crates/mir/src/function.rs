@@ -88,8 +88,8 @@ pub struct Function {
     pub caught_types: Vec<ir::Value>,
     /// Indexed by IR instruction.
     pub lowered: Vec<Lowered>,
-    /// Slots that keep the results of dynamic allocas for a debugger.
-    pub saved_addresses: std::collections::BTreeMap<ir::Inst, Slot>,
+    /// Values that a debugger always finds in a slot: parameters on the stack, and saved results of dynamic allocas.
+    pub kept_in_slots: std::collections::BTreeMap<ir::Inst, Slot>,
     records: Vec<ir::Record>,
     /// Run `n` of records ends at `record_ends[n - 1]`. Run 0 is empty.
     record_ends: Vec<u32>,

@@ -147,7 +147,8 @@ pub(super) struct State {
 
 impl State {
     pub fn unknown(cell_count: usize) -> State {
-        State { chunks: vec![Rc::new([Held::UNKNOWN; CHUNK]); cell_count.div_ceil(CHUNK)] }
+        let shared = Rc::new([Held::UNKNOWN; CHUNK]);
+        State { chunks: vec![shared; cell_count.div_ceil(CHUNK)] }
     }
 
     #[inline]

@@ -34,6 +34,9 @@ pub(super) enum Source {
     Fixed(Held),
 }
 
+/// The number of bits and the source of each register's worth of a value.
+type Pieces = SmallVec<[(u64, Option<Source>); 2]>;
+
 /// No sources means that the value is unknown from here on.
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Assignment {
@@ -212,10 +215,10 @@ impl Collector<'_, '_> {
         id
     }
 
-    /// The bits and the source of each register's worth of a value that the legalizer took apart.
-    fn pieces(&mut self, value: Value) -> Option<SmallVec<[(u64, Option<Source>); 2]>> {
+    /// `None` unless the legalizer took the value apart.
+    fn pieces(&mut self, value: Value) -> Option<Pieces> {
         let (cx, body, inst) = (self.subject.unit.cx, self.body, value.as_inst()?);
-        let pieces: SmallVec<[(u64, Option<Source>); 2]> = match self.subject.func.lowered[inst.index()] {
+        let pieces: Pieces = match self.subject.func.lowered[inst.index()] {
             _ if body.op(inst) == Op::Pack => body
                 .operands(inst)
                 .iter()
@@ -285,7 +288,7 @@ impl Collector<'_, '_> {
         let bytes = unit.cx.is_sized(ty).then(|| unit.cx.store_size_of(ty))?;
         let width = Width::of_bytes(bytes);
         let operand = match (value.as_inst().map(|inst| self.lowered(inst)), unit.cx.constant(value)) {
-            _ if let Some(&slot) = value.as_inst().and_then(|inst| self.subject.func.saved_addresses.get(&inst)) => {
+            _ if let Some(&slot) = value.as_inst().and_then(|inst| self.subject.func.kept_in_slots.get(&inst)) => {
                 let (base, offset) = self.subject.backend.slot_address(self.subject.func, slot);
                 Operand::Memory(base, offset)
             }

@@ -213,6 +213,9 @@ pub(super) fn receive_parameters<'a, S: Select<'a>>(s: &mut S) {
                 let size = s.cx.store_size_of(passed.ty);
                 let slot = s.incoming(offset, size);
                 s.load_into(to, passed.ty, in_slot(slot, 0));
+                if passed.ty == s.ir.ty(params[passed.argument]) {
+                    s.func.kept_in_slots.insert(params[passed.argument], slot);
+                }
             }
             Location::FloatStack => unreachable!("only results are on the floating-point stack"),
         }
