@@ -101,7 +101,7 @@ impl<'a> LocationWriter<'a> {
         // A debugger fills what the pieces leave out with zeros, and shows them.
         if described != 0
             && let Some(size) =
-                crate::node::variable_bits(self.cx, self.active[0].variable).filter(|&size| size > described)
+                limpid_ir::variable_bits(self.cx, self.active[0].variable).filter(|&size| size > described)
         {
             self.candidate.piece(size - described);
         }

@@ -91,8 +91,3 @@ pub fn without_file_blocks(cx: &Context, mut scope: Md) -> Option<Md> {
 pub fn underlying_types<'a>(cx: &'a Context, ty: Option<&'a Node>) -> impl Iterator<Item = &'a Node> {
     std::iter::successors(ty, |ty| node_at(cx, ty, Field::BaseType)).take(MAX_CHAIN)
 }
-
-pub fn variable_bits(cx: &Context, variable: Md) -> Option<u64> {
-    let types = underlying_types(cx, node_at(cx, cx.node(variable)?, Field::Type));
-    types.filter_map(|ty| number_at(cx, ty, Field::Size)).find(|&size| size != 0)
-}

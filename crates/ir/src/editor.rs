@@ -21,7 +21,7 @@ use std::rc::Rc;
 
 pub use copy::Importer;
 use limpid_graph::{CycleInfo, DomTree};
-pub use records::{Declaration, Piece};
+pub use records::{Declaration, Piece, variable_bits};
 use rustc_hash::FxHashMap;
 pub use uses::Use;
 use uses::UseLists;

@@ -2,7 +2,7 @@
 
 use gimli::constants::*;
 use limpid_elf::{Object, SymbolId, Target};
-use limpid_ir::{Context, Field, Global, Md, MdKind, Node, NodeKind};
+use limpid_ir::{Context, Field, Global, Md, MdKind, Node, NodeKind, variable_bits};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -10,7 +10,7 @@ use super::UnitWriter;
 use super::attributes::is_unsigned;
 use crate::buffer::{Address, Encode, SectionBuffer};
 use crate::expression::{Code, computation};
-use crate::node::{node_at, nodes_at, string_at, variable_bits};
+use crate::node::{node_at, nodes_at, string_at};
 use crate::{Fragment, Operand, Version};
 
 /// The macro table's header flag that says that the offset of a line program follows.

@@ -27,7 +27,7 @@ pub struct Piece {
 }
 
 /// The size in bits of a variable's type, looking through typedefs and qualifiers.
-fn variable_bits(cx: &Context, variable: Md) -> Option<u64> {
+pub fn variable_bits(cx: &Context, variable: Md) -> Option<u64> {
     let declared = cx.node(cx.node(variable)?.reference(Field::Type)?);
     let types = std::iter::successors(declared, |node| cx.node(node.reference(Field::BaseType)?));
     let sizes = types.take(64).filter_map(|node| cx.md_unsigned(node.reference(Field::Size)?));
