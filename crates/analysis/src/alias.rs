@@ -7,7 +7,7 @@ use limpid_ir::*;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use crate::type_aliasing::tags_may_alias;
+use crate::type_aliasing::{is_scalar_tag, tags_may_alias};
 use crate::{CallAttrs, Effects, Facts};
 
 const MAX_GEP_CHAIN: usize = 16;
@@ -265,7 +265,13 @@ impl AliasAnalysis {
         wanted: Effects,
     ) -> bool {
         let (cx, effects) = (editor.cx, effects & wanted);
-        if effects.intersects(Effects::OTHER) && !self.is_private(editor, memory) {
+        // Only a character type or `int` may access `errno`, and a wider access with a type tag is neither.
+        let misses_errno = || {
+            memory.size > Some(4)
+                && memory.type_tag.is_some_and(|tag| is_scalar_tag(cx, tag))
+                && CallAttrs::of(cx, editor, inst).is_some_and(CallAttrs::reaches_only_errno)
+        };
+        if effects.intersects(Effects::OTHER) && !self.is_private(editor, memory) && !misses_errno() {
             return true;
         }
         if !effects.intersects(Effects::ARGS) {

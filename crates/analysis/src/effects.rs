@@ -82,6 +82,15 @@ impl<'a> CallAttrs<'a> {
         !(forbids(self.site) || forbids(self.callee) || self.param_has(index, AttrKind::ByVal))
     }
 
+    /// Whether `errno` is the only memory that the call can reach other than through its arguments.
+    pub fn reaches_only_errno(self) -> bool {
+        const OTHER_MEMORY: u64 = 0b11 << 6;
+        !self.has_bundles
+            && [self.site, self.callee]
+                .iter()
+                .any(|attrs| attrs.function.int(AttrKind::Memory).is_some_and(|pairs| pairs & OTHER_MEMORY == 0))
+    }
+
     fn effects(self) -> Effects {
         let mut effects = Effects::of_attrs(&self.site.function) & Effects::of_attrs(&self.callee.function);
         if self.has_bundles {

@@ -54,3 +54,8 @@ pub(crate) fn tags_may_alias(cx: &Context, first: Md, second: Md) -> bool {
     let Some(common) = ancestors(cx, second.access).find(|ty| above_first.contains(ty)) else { return true };
     nested_overlap(cx, &first, &second, common).or_else(|| nested_overlap(cx, &second, &first, common)).unwrap_or(false)
 }
+
+/// Whether `tag` accesses a type of its own, rather than the character type just below the root.
+pub(crate) fn is_scalar_tag(cx: &Context, tag: Md) -> bool {
+    read_tag(cx, tag).is_some_and(|tag| ancestors(cx, tag.access).nth(2).is_some())
+}

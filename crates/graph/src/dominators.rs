@@ -189,13 +189,14 @@ pub struct IteratedFrontier {
 }
 
 impl IteratedFrontier {
-    /// The iterated frontier of `definitions`, in reverse postorder, limited to blocks that are `wanted`.
+    /// The iterated frontier of `definitions`, in reverse postorder, limited to the blocks on entry to
+    /// which the defined variable `is_live`.
     pub fn compute(
         &mut self,
         cfg: &impl Cfg,
         tree: &DomTree,
         definitions: impl IntoIterator<Item = Block>,
-        mut wanted: impl FnMut(Block) -> bool,
+        mut is_live: impl FnMut(Block) -> bool,
     ) -> &[Block] {
         const WALKED: usize = 0;
         const JOINED: usize = 1;
@@ -213,13 +214,14 @@ impl IteratedFrontier {
         while let Some((depth, root)) = self.deepest_first.pop() {
             let mut subtree = tree.subtree(root);
             while let Some(&block) = subtree.first() {
-                if !mark(block, WALKED) {
+                // Below a block where the variable is dead, only other definitions matter.
+                if (block != root && !is_live(block)) || !mark(block, WALKED) {
                     subtree = &subtree[tree.subtree(block).len()..];
                     continue;
                 }
                 subtree = &subtree[1..];
                 for &target in cfg.successors(block) {
-                    if tree.depth(target) <= depth && mark(target, JOINED) && wanted(target) {
+                    if tree.depth(target) <= depth && mark(target, JOINED) && is_live(target) {
                         self.frontier.push(target);
                         if mark(target, DEFINED) {
                             self.deepest_first.push((tree.depth(target), target));

@@ -19,7 +19,7 @@ impl StaleMemory {
         else {
             return;
         };
-        for declaration in declarations_of(self.0.get_or_insert_with(|| editor.declarations()), base) {
+        for declaration in declarations_of(self.0.get_or_insert_with(|| editor.variables_in_memory()), base) {
             editor.mark_stale(declaration, store);
         }
     }
@@ -82,7 +82,8 @@ pub(crate) fn remove_dead_stores(editor: &mut Editor<'_>) {
             if let Some(written) =
                 written.filter(|written| (is_marker || written.size.is_some()) && doomed.len() < MAX_TRACKED)
             {
-                doomed.push(written);
+                // A later store may give the memory a new type, so its tag says nothing of the reads before it.
+                doomed.push(MemoryRef { type_tag: None, ..written });
             }
             if effects.intersects(Effects::LEAVES) {
                 doomed.retain(|memory| {

@@ -70,7 +70,10 @@ impl Summary {
             frame_size,
             is_copyable,
             minds_frame,
-            has_dynamic_slots, has_single_caller, depth }
+            has_dynamic_slots,
+            has_single_caller,
+            depth,
+        }
     }
 }
 
@@ -205,7 +208,9 @@ impl Callees<'_> {
     fn size_limit(&self, attrs: CallAttrs<'_>, own: &AttrSet, summary: &Summary, heat: Heat) -> i32 {
         let is_hinted = attrs.has(AttrKind::InlineHint);
         match heat {
-            _ if summary.has_single_caller && summary.depth < MAX_MOVED_DEPTH && !attrs.has(AttrKind::Cold) => MAX_MOVED_SIZE,
+            _ if summary.has_single_caller && summary.depth < MAX_MOVED_DEPTH && !attrs.has(AttrKind::Cold) => {
+                MAX_MOVED_SIZE
+            }
             _ if own.has(AttrKind::MinSize) => 0,
             _ if self.level == Level::Os
                 || own.has(AttrKind::OptSize)

@@ -8,6 +8,7 @@ mod promote;
 mod rotate;
 mod trip_count;
 mod unroll;
+mod unswitch;
 mod walk;
 
 use limpid_analysis::Loop;
@@ -19,6 +20,8 @@ pub(crate) use induction::{reduce_strength, widen_inductions};
 pub(crate) use invariants::hoist_invariants;
 pub(crate) use rotate::rotate;
 pub(crate) use unroll::{unroll_fully, unroll_partly};
+
+pub(crate) use unswitch::unswitch;
 
 use crate::cfg::has_movable_edges;
 

@@ -66,7 +66,7 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     if (may_discard && runner.run(editor, &[DSE])) || has_changed {
         runner.run(editor, &[DCE, FLATTEN_CFG]);
     }
-    runner.run(editor, if may_discard { &[SINK, TAIL_CALLS] } else { &[SINK] });
+    runner.run(editor, if may_discard { &[MERGE_STORES, SQUARE_ROOTS, SINK, TAIL_CALLS] } else { &[SINK] });
 }
 
 fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
@@ -76,7 +76,11 @@ fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
         runner.run(editor, &[CLEAN_CFG, CANONICAL_LOOPS]);
     }
     runner.run(editor, &[LICM]);
-    let mut has_changed = runner.run(editor, &[WIDEN]);
+    let may_grow = matches!(runner.options.level, Level::O2 | Level::O3)
+        && !editor.cx.function_attrs(editor.global()).function.has(AttrKind::OptSize);
+    let mut has_changed =
+        may_grow && runner.run(editor, &[UNSWITCH]) && runner.run(editor, &[CLEAN_CFG, CANONICAL_LOOPS]);
+    has_changed |= runner.run(editor, &[WIDEN]);
     has_changed |= runner.run(editor, &[IDIOMS]);
     for _ in 0..MAX_UNROLLED_NEST {
         if !runner.run(editor, &[UNROLL_FULLY]) {
@@ -88,7 +92,7 @@ fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
         runner.run(editor, &[LICM]);
     }
     runner.run(editor, &[CARRY, REDUCE]);
-    if matches!(runner.options.level, Level::O2 | Level::O3) {
+    if may_grow {
         runner.run(editor, &[UNROLL_PARTLY]);
     }
 }

@@ -35,10 +35,23 @@ pub fn variable_bits(cx: &Context, variable: Md) -> Option<u64> {
 }
 
 impl Editor<'_> {
-    /// Every variable that lives in memory, sorted by base.
+    /// Every variable that lives in memory for its whole scope, sorted by base.
     pub fn declarations(&self) -> Vec<Declaration> {
-        let declares = self.func.records.iter().filter(|(_, entry)| entry.0.kind == RecordKind::Declare);
-        let mut all: Vec<Declaration> = declares.filter_map(|(record, _)| self.describe(record)).collect();
+        self.declarations_where(|record| record.kind == RecordKind::Declare)
+    }
+
+    /// Also those that live there for a while, such as one that has been marked stale somewhere.
+    pub fn variables_in_memory(&self) -> Vec<Declaration> {
+        let is_indirect = |record: &DebugRecord| {
+            let computation = record.expression.map_or(&[][..], |md| split_fragment(self.cx.expression(md)).0);
+            expression_operations(computation).last() == Some(&[dwarf::DEREF])
+        };
+        self.declarations_where(|record| record.kind == RecordKind::Declare || is_indirect(record))
+    }
+
+    fn declarations_where(&self, is_wanted: impl Fn(&DebugRecord) -> bool) -> Vec<Declaration> {
+        let records = self.func.records.iter().filter(|(_, entry)| is_wanted(&entry.0));
+        let mut all: Vec<Declaration> = records.filter_map(|(record, _)| self.describe(record)).collect();
         all.sort_by_key(|declaration| declaration.base);
         all
     }

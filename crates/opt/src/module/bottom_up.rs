@@ -149,12 +149,7 @@ fn may_become_direct(editor: &Editor<'_>, call: Inst) -> bool {
         || root.as_inst().is_some_and(|root| matches!(editor.op(root), Op::Alloca(..)))
 }
 
-fn process(
-    editor: &mut Editor<'_>,
-    callees: &Callees<'_>,
-    runner: &Runner<'_>,
-    is_single: bool,
-) -> Finished {
+fn process(editor: &mut Editor<'_>, callees: &Callees<'_>, runner: &Runner<'_>, is_single: bool) -> Finished {
     let (cx, global) = (editor.cx, editor.global());
     let optimizes = callees.level != Level::O0 && is_optimizable(cx, global);
     let (mut personality, mut depth) = (None, 0);
@@ -163,7 +158,10 @@ fn process(
         let first_new = editor.inst_count();
         let inlined = inline_calls(editor, callees, |call| round == 0 || indirect.binary_search(&call).is_ok());
         personality = personality.or(inlined.iter().find_map(|&callee| cx.global(callee).as_function()?.personality));
-        depth = inlined.iter().filter_map(|callee| callees.summaries[callee.index()].as_ref()).fold(depth, |depth, callee| depth.max(callee.depth + 1));
+        depth = inlined
+            .iter()
+            .filter_map(|callee| callees.summaries[callee.index()].as_ref())
+            .fold(depth, |depth, callee| depth.max(callee.depth + 1));
         if !inlined.is_empty() {
             editor.remove_unreachable_blocks();
         }

@@ -14,7 +14,7 @@ pub(crate) fn may_assume_library(cx: &Context, caller: Global, name: &[u8]) -> b
 
 struct Promise {
     /// A letter for each parameter: a pointer that is read (`r`) or otherwise accessed (`w`) and not kept,
-    /// any pointer (`p`), or an integer (`i`).
+    /// any pointer (`p`), an integer (`i`) or a floating-point number (`f`).
     params: &'static str,
     effects: Effects,
     allocates: bool,
@@ -34,7 +34,14 @@ fn promise(name: &[u8]) -> Option<Promise> {
         b"malloc" => ("i", Effects::HIDDEN),
         b"calloc" | b"aligned_alloc" => ("ii", Effects::HIDDEN),
         b"free" => ("w", Effects::HIDDEN | Effects::ARGS),
-        _ => return None,
+        _ => match name.strip_suffix(b"f").unwrap_or(name) {
+            b"sqrt" | b"sin" | b"cos" | b"tan" | b"asin" | b"acos" | b"atan" | b"sinh" | b"cosh" | b"tanh" => {
+                ("f", Effects::empty())
+            }
+            b"exp" | b"exp2" | b"log" | b"log2" | b"log10" => ("f", Effects::empty()),
+            b"pow" | b"atan2" | b"fmod" | b"hypot" => ("ff", Effects::empty()),
+            _ => return None,
+        },
     };
     Some(Promise { params, effects, allocates: effects == Effects::HIDDEN })
 }
@@ -48,8 +55,11 @@ pub(crate) fn annotate(module: &mut Module) {
         let (Some(promise), Some(signature)) = (promise(&data.name), cx.as_function_type(data.value_type)) else {
             continue;
         };
-        let has_shape =
-            signature.params.iter().map(|ty| ty.is_int()).eq(promise.params.bytes().map(|kind| kind == b'i'));
+        let has_shape = signature
+            .params
+            .iter()
+            .map(|ty| (ty.is_int(), ty.is_float()))
+            .eq(promise.params.bytes().map(|kind| (kind == b'i', kind == b'f')));
         let mut list = cx.function_attrs(global).clone();
         let is_trusted = |func: &Function| may_assume_library(cx, func.global(), &data.name);
         if !has_shape
@@ -59,7 +69,9 @@ pub(crate) fn annotate(module: &mut Module) {
         {
             continue;
         }
-        let memory = promise.effects.to_memory_attr() | if promise.allocates { ERRNO_WRITE } else { 0 };
+        let memory = promise.effects.to_memory_attr()
+            | if promise.allocates || promise.params.starts_with('f') { ERRNO_WRITE } else { 0 };
+        let memory = memory & list.function.int(AttrKind::Memory).unwrap_or(u64::MAX);
         let added =
             [Attr::Flag(AttrKind::NoUnwind), Attr::Flag(AttrKind::WillReturn), Attr::Int(AttrKind::Memory, memory)];
         list.function =

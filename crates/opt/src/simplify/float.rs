@@ -57,6 +57,9 @@ impl Simplifier<'_, '_> {
             Op::FAdd | Op::FSub if is_zero_of_sign(op == Op::FAdd) => return Some(left),
             Op::FAdd => (Op::FSub, left, operand_of(right, Op::FNeg)?),
             Op::FSub => (Op::FAdd, left, operand_of(right, Op::FNeg)?),
+            Op::FMul if constant == Some(-1.0) => {
+                return Some(self.before(inst).operation(Op::FNeg, ty, flags, &[left]));
+            }
             Op::FMul if constant == Some(2.0) => (Op::FAdd, left, left),
             Op::FDiv => {
                 let is_power_of_two = |divisor: &f64| divisor.is_normal() && divisor.to_bits() << 12 == 0;

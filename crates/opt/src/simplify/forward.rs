@@ -53,6 +53,7 @@ impl Simplifier<'_, '_> {
         let constant = pointer.is_constant().then(|| fold::load(self.cx, self.editor, pointer, ty)).flatten();
         let known = constant
             .or_else(|| self.load_both_sides(load))
+            .or_else(|| self.load_unpacked(load))
             .or_else(|| self.forwards_memory.then(|| self.forward_load(load))?);
         known.map_or(Outcome::Kept, Outcome::Replaced)
     }
@@ -80,7 +81,7 @@ impl Simplifier<'_, '_> {
             return Outcome::Kept;
         }
         self.note_dereference(store, pointer);
-        if self.cx.is_undef_or_poison(value) {
+        if self.cx.is_undef_or_poison(value) || self.store_unpacked(store).is_some() {
             return Outcome::Erased;
         }
         let Some(memory) = self.forwards_memory.then(|| MemoryRef::of(self.cx, self.editor, store)).flatten() else {
@@ -92,6 +93,8 @@ impl Simplifier<'_, '_> {
         if !self.was_accessed(&memory) {
             return Outcome::Kept;
         }
+        // A store of another type in between may have been to the same place.
+        let memory = MemoryRef { type_tag: None, ..memory };
         let mut search = Search { memory, ty: self.editor.value_type(value), budget: BUDGET / 8, is_anticipated: true };
         let Scan::Found(Provider { inst, position }) = self.scan_straight(store, &mut search) else {
             return Outcome::Kept;

@@ -24,6 +24,75 @@ impl Simplifier<'_, '_> {
         }
     }
 
+    /// The element type of a pair of lanes, which the C ABI makes of two `float` members.
+    fn lane_of_pair(&self, ty: Type) -> Option<Type> {
+        self.cx
+            .as_vector(ty)
+            .filter(|&shape| shape == (Type::FLOAT, 2) && self.cx.store_size_of(ty) == 8)
+            .map(|shape| shape.0)
+    }
+
+    /// Loads the lanes of a pair apart if they are only used apart, or loads the type that the value is cast to.
+    pub(super) fn load_unpacked(&mut self, load: Inst) -> Option<Value> {
+        let (Op::Load(access), ty, pointer) =
+            (self.editor.op(load), self.editor.ty(load), self.editor.operand(load, 0))
+        else {
+            return None;
+        };
+        let first = self.editor.users(load).next()?;
+        let parts = match self.editor.op(first) {
+            Op::BitCast if self.editor.has_one_use(load) && ty.is_int() && self.editor.ty(first).is_float() => {
+                let wanted = self.editor.ty(first);
+                let retyped = self.before(load).load(wanted, pointer, access.align);
+                self.editor.set_attachments(retyped, self.editor.attachments(load));
+                self.editor.retain_attachments(retyped, |kind, _| kind == MdKind::TBAA);
+                return Some(self.before(load).cast(Op::BitCast, retyped.into(), ty));
+            }
+            Op::ExtractElement if self.editor.users(load).all(|user| self.editor.op(user) == Op::ExtractElement) => {
+                self.lane_of_pair(ty)?
+            }
+            _ => return None,
+        };
+        let (cx, mut builder) = (self.cx, self.before(load));
+        Some((0..2u8).fold(cx.poison(ty), |pair, lane| {
+            let address = builder.offset(pointer, i64::from(lane) * 4);
+            let value = builder.load(parts, address, access.align.at_offset(u64::from(lane) * 4));
+            builder.operation(
+                Op::InsertElement,
+                ty,
+                Flags::empty(),
+                &[pair, value.into(), cx.int(Type::I64, lane.into())],
+            )
+        }))
+    }
+
+    /// Stores a value as it was before a cast to an integer, and a pair that was just put together as its lanes.
+    pub(super) fn store_unpacked(&mut self, store: Inst) -> Option<()> {
+        let (Op::Store(access), &[value, pointer]) = (self.editor.op(store), self.editor.operands(store)) else {
+            return None;
+        };
+        if let Some(cast) = self.defined_by(value, Op::BitCast).filter(|&cast| self.editor.ty(cast).is_int()) {
+            let original = self.editor.operand(cast, 0);
+            let ty = self.editor.value_type(original);
+            return (ty.is_float() || self.lane_of_pair(ty).is_some())
+                .then(|| self.editor.insert_copy(store, store, &[original, pointer]))
+                .map(drop);
+        }
+        let lane_type = self.lane_of_pair(self.editor.ty(self.defined_by(value, Op::InsertElement)?))?;
+        let (cx, mut builder) = (self.cx, self.before(store));
+        for lane in 0..2u8 {
+            let part = builder.operation(
+                Op::ExtractElement,
+                lane_type,
+                Flags::empty(),
+                &[value, cx.int(Type::I64, lane.into())],
+            );
+            let address = builder.offset(pointer, i64::from(lane) * 4);
+            builder.store(part, address, access.align.at_offset(u64::from(lane) * 4));
+        }
+        Some(())
+    }
+
     fn inserted_member(&mut self, inst: Inst) -> Option<Value> {
         let (op, ty) = (self.editor.op(inst), self.editor.ty(inst));
         let mut operands: SmallVec<[Value; 4]> = self.editor.operands(inst).into();

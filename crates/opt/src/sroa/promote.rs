@@ -119,14 +119,6 @@ impl Promoter<'_, '_, '_> {
                 }
             }
             let reaching = variable.writers.iter().copied().filter(|&writer| marks[writer.index()][2] == index);
-            let mut reaching: SmallVec<[Block; 8]> = reaching.collect();
-            // A writer that dominates every reader and every other writer has no frontier where the variable is live.
-            if reaching
-                .first()
-                .is_some_and(|first| reaches_all(first) && reaching.iter().all(|&other| tree.dominates(*first, other)))
-            {
-                reaching.remove(0);
-            }
             for &block in
                 frontiers.compute(self.editor.func(), tree, reaching, |block| marks[block.index()][1] == index)
             {

@@ -1,0 +1,220 @@
+;; a branch proves a later one: simplify
+; lacks: call void
+define void @f(i32 %x) {
+  %small = icmp ult i32 %x, 10
+  br i1 %small, label %inner, label %done
+inner:
+  %large = icmp sgt i32 %x, 20
+  br i1 %large, label %bad, label %done
+bad:
+  call void @llvm.trap()
+  br label %done
+done:
+  ret void
+}
+
+;; two tests become a range, and the branch a select: O2
+; has: add i32 %c, -48
+; has: icmp ult
+; lacks: br i1
+define i32 @f(i32 %c) {
+entry:
+  %low = icmp sge i32 %c, 48
+  br i1 %low, label %second, label %done
+second:
+  %high = icmp sle i32 %c, 57
+  br i1 %high, label %digit, label %done
+digit:
+  br label %done
+done:
+  %r = phi i32 [ 5, %entry ], [ 5, %second ], [ 9, %digit ]
+  ret i32 %r
+}
+
+;; a division that can trap stays behind its guard: O2
+; has: br i1
+; has: sdiv
+define i32 @f(i32 %x, i32 %y) {
+entry:
+  %zero = icmp eq i32 %y, 0
+  br i1 %zero, label %done, label %divide
+divide:
+  %q = sdiv i32 %x, %y
+  br label %done
+done:
+  %r = phi i32 [ 0, %entry ], [ %q, %divide ]
+  ret i32 %r
+}
+
+;; a switch of constants becomes a table: O2
+; has: [4 x i8] c"\07\01\09\04"
+; lacks: switch i32
+define i32 @f(i32 %x) {
+entry:
+  switch i32 %x, label %done [ i32 1, label %a  i32 2, label %b  i32 3, label %c  i32 4, label %d ]
+a:
+  br label %done
+b:
+  br label %done
+c:
+  br label %done
+d:
+  br label %done
+done:
+  %r = phi i32 [ 0, %entry ], [ 7, %a ], [ 1, %b ], [ 9, %c ], [ 4, %d ]
+  ret i32 %r
+}
+
+;; a flag is threaded away: jump-threading,clean-cfg,dce
+; lacks: phi
+declare void @a()
+declare void @b()
+define void @f(i1 %c) {
+entry:
+  br i1 %c, label %set, label %test
+set:
+  call void @a()
+  br label %test
+test:
+  %flag = phi i1 [ true, %set ], [ false, %entry ]
+  br i1 %flag, label %then, label %done
+then:
+  call void @b()
+  br label %done
+done:
+  ret void
+}
+
+;; an expectation follows its branch when that is inverted: O2
+; has: br i1 %c, label %usual, label %rare
+; has: !"branch_weights", i32 2000, i32 1
+declare void @a()
+declare void @b()
+define void @f(i1 %c) {
+  %not = xor i1 %c, true
+  %hinted = call i1 @llvm.expect.i1(i1 %not, i1 false)
+  br i1 %hinted, label %rare, label %usual
+rare:
+  call void @a()
+  ret void
+usual:
+  call void @b()
+  ret void
+}
+
+;; a block whose address is taken survives: O2
+; has: blockaddress(@f, %label)
+; has: label:
+define ptr @f() {
+  ret ptr blockaddress(@f, %label)
+label:
+  ret ptr null
+}
+
+;; a filling loop becomes memset: O2
+; has: @llvm.memset
+; lacks: store
+define void @f(ptr %p, i32 %n) {
+entry:
+  br label %test
+test:
+  %i = phi i32 [ 0, %entry ], [ %next, %body ]
+  %more = icmp slt i32 %i, %n
+  br i1 %more, label %body, label %done
+body:
+  %at = getelementptr inbounds i32, ptr %p, i32 %i
+  store i32 0, ptr %at
+  %next = add nsw i32 %i, 1
+  br label %test
+done:
+  ret void
+}
+
+;; memset itself does not call memset: O2
+; lacks: @llvm.memset
+define void @memset(ptr %p, i64 %n) {
+entry:
+  br label %body
+body:
+  %i = phi i64 [ 0, %entry ], [ %next, %body ]
+  %at = getelementptr i8, ptr %p, i64 %i
+  store i8 0, ptr %at
+  %next = add i64 %i, 1
+  %more = icmp ne i64 %next, %n
+  br i1 %more, label %body, label %done
+done:
+  ret void
+}
+
+;; a conditional store to shared memory stays in its loop: loop-simplify,licm
+; has: then:
+; has: store i32
+; has: latch:
+@total = global i32 0, align 4
+define void @f(i32 %n, i1 %c) {
+entry:
+  br label %body
+body:
+  %i = phi i32 [ 0, %entry ], [ %next, %latch ]
+  br i1 %c, label %then, label %latch
+then:
+  store i32 %i, ptr @total
+  br label %latch
+latch:
+  %next = add i32 %i, 1
+  %more = icmp ne i32 %next, %n
+  br i1 %more, label %body, label %done
+done:
+  ret void
+}
+
+;; a loop that may not end stays: O2
+; has: br i1
+define void @f(i32 %x) {
+entry:
+  br label %body
+body:
+  %i = phi i32 [ %x, %entry ], [ %next, %body ]
+  %next = mul i32 %i, 3
+  %more = icmp ne i32 %next, 1
+  br i1 %more, label %body, label %done
+done:
+  ret void
+}
+
+;; a short loop is unrolled and folded: O2
+; has: ret i32 81
+define i32 @f() {
+entry:
+  br label %body
+body:
+  %i = phi i32 [ 0, %entry ], [ %next, %body ]
+  %power = phi i32 [ 1, %entry ], [ %tripled, %body ]
+  %tripled = mul i32 %power, 3
+  %next = add i32 %i, 1
+  %more = icmp ult i32 %next, 4
+  br i1 %more, label %body, label %done
+done:
+  ret i32 %tripled
+}
+
+;; a test that does not change leaves the loop: loop-simplify,loop-unswitch,clean-cfg
+; has: br i1 %c
+; has: phi i32
+; has: phi i32
+define void @f(ptr %p, i32 %n, i1 noundef %c) {
+entry:
+  br label %body
+body:
+  %i = phi i32 [ 0, %entry ], [ %next, %latch ]
+  br i1 %c, label %then, label %latch
+then:
+  store volatile i32 %i, ptr %p
+  br label %latch
+latch:
+  %next = add i32 %i, 1
+  %more = icmp ne i32 %next, %n
+  br i1 %more, label %body, label %done
+done:
+  ret void
+}

@@ -1,0 +1,219 @@
+;; a copied structure becomes its fields: sroa,simplify
+; has: ret double %y
+; lacks: alloca
+define double @f(i32 %x, double %y) {
+  %a = alloca { i32, double }
+  %b = alloca { i32, double }
+  store i32 %x, ptr %a
+  %ay = getelementptr i8, ptr %a, i64 8
+  store double %y, ptr %ay
+  call void @llvm.memcpy.p0.p0.i64(ptr %b, ptr %a, i64 16, i1 false)
+  %by = getelementptr i8, ptr %b, i64 8
+  %r = load double, ptr %by
+  ret double %r
+}
+
+;; a union reads the high half of a double: sroa,simplify
+; has: ret i32 1072693248
+define i32 @f() {
+  %u = alloca double
+  store double 1.0, ptr %u
+  %high = getelementptr i8, ptr %u, i64 4
+  %r = load i32, ptr %high
+  ret i32 %r
+}
+
+;; volatile and atomic accesses stay: O2
+; has: store volatile i32 1
+; has: load volatile i32
+; has: load i32, ptr %p
+; has: load atomic i32, ptr %flag acquire
+; has: load i32, ptr %p
+define i32 @f(ptr %p, ptr %flag) {
+  %a = alloca i32
+  store volatile i32 1, ptr %a
+  %unused = load volatile i32, ptr %a
+  %x = load i32, ptr %p
+  %seen = load atomic i32, ptr %flag acquire, align 4
+  %y = load i32, ptr %p
+  %r = sub i32 %x, %y
+  ret i32 %r
+}
+
+;; a load from a constant folds across members: simplify
+; has: ret i16 770
+@table = constant { i8, [3 x i8] } { i8 1, [3 x i8] c"\02\03\04" }
+define i16 @f() {
+  %r = load i16, ptr getelementptr (i8, ptr @table, i64 1)
+  ret i16 %r
+}
+
+;; a weak constant may be replaced: O2
+; has: load i32, ptr @value
+@value = weak constant i32 1
+define i32 @f() {
+  %r = load i32, ptr @value
+  ret i32 %r
+}
+
+;; floating point folds exactly and keeps signed zeros: simplify
+; has: fadd double %x, 0.0
+; has: 0x3FD3333333333334
+define double @f(double %x) {
+  %kept = fadd double %x, 0.0
+  %sum = fadd double 0.1, 0.2
+  %r = fmul double %kept, %sum
+  ret double %r
+}
+
+;; bytes in big-endian order become one load: simplify
+; has: load i16
+; has: @llvm.bswap.i16
+define i32 @f(ptr %p) {
+  %q = getelementptr i8, ptr %p, i64 1
+  %high = load i8, ptr %p
+  %low = load i8, ptr %q
+  %wide.high = zext i8 %high to i32
+  %wide.low = zext i8 %low to i32
+  %shifted = shl i32 %wide.high, 8
+  %r = or i32 %shifted, %wide.low
+  ret i32 %r
+}
+
+;; access types and noalias separate accesses: gvn
+; has: ret i32 7
+define i32 @f(ptr %p, ptr %q, ptr noalias %own) {
+  store i32 7, ptr %p, !tbaa !3
+  store float 0.0, ptr %q, !tbaa !4
+  store i32 8, ptr %own, !tbaa !3
+  %r = load i32, ptr %p, !tbaa !3
+  ret i32 %r
+}
+!0 = !{!"char", !{!"root"}, i64 0}
+!1 = !{!"int", !0, i64 0}
+!2 = !{!"float", !0, i64 0}
+!3 = !{!1, !1, i64 0}
+!4 = !{!2, !2, i64 0}
+
+;; char aliases everything: gvn
+; has: %r = load i32
+define i32 @f(ptr %p, ptr %q) {
+  store i32 7, ptr %p, !tbaa !{!1, !1, i64 0}
+  store i8 0, ptr %q, !tbaa !{!0, !0, i64 0}
+  %r = load i32, ptr %p, !tbaa !{!1, !1, i64 0}
+  ret i32 %r
+}
+!0 = !{!"char", !{!"root"}, i64 0}
+!1 = !{!"int", !0, i64 0}
+
+;; a call can write a slot that escaped earlier: gvn
+; has: %r = load i32
+declare void @keep(ptr)
+declare void @other()
+define i32 @f() {
+  %a = alloca i32
+  call void @keep(ptr %a)
+  store i32 1, ptr %a
+  call void @other()
+  %r = load i32, ptr %a
+  ret i32 %r
+}
+
+;; an equal sum without the promise takes it away: gvn
+; lacks: nsw
+declare void @use(i32, i32)
+define void @f(i32 %x, i32 %y) {
+  %a = add nsw i32 %x, %y
+  %b = add i32 %y, %x
+  call void @use(i32 %a, i32 %b)
+  ret void
+}
+
+;; a store is dead only if nothing can see it first: dse
+; has: store i32 2
+; has: call void @may_throw
+; has: store i32 3
+; lacks: store i32 1
+declare void @may_throw() memory(none)
+define void @f(ptr %p) {
+  store i32 1, ptr %p
+  store i32 2, ptr %p
+  call void @may_throw()
+  store i32 3, ptr %p
+  ret void
+}
+
+;; neighbouring constant stores become one: O2
+; has: store i32 67305985, ptr %p
+; lacks: store i8
+define void @f(ptr %p) {
+  %b = getelementptr i8, ptr %p, i64 1
+  %c = getelementptr i8, ptr %p, i64 2
+  store i8 2, ptr %b
+  store i8 1, ptr %p
+  store i16 1027, ptr %c
+  ret void
+}
+
+;; a store that changes the type of memory hides nothing before it: gvn,dse
+; has: store i32 1
+; has: load i32
+; has: store float 1.0
+; has: store i32 2, ptr %q
+; has: store float 1.0
+define i32 @f(ptr %p, ptr %q) {
+  store i32 1, ptr %p, !tbaa !3
+  %r = load i32, ptr %q, !tbaa !3
+  store float 1.0, ptr %p, !tbaa !4
+  %seen = load i8, ptr %q
+  store i32 2, ptr %q, !tbaa !3
+  store float 1.0, ptr %p, !tbaa !4
+  %wide = zext i8 %seen to i32
+  %sum = add i32 %r, %wide
+  ret i32 %sum
+}
+!0 = !{!"char", !{!"root"}, i64 0}
+!1 = !{!"int", !0, i64 0}
+!2 = !{!"float", !0, i64 0}
+!3 = !{!1, !1, i64 0}
+!4 = !{!2, !2, i64 0}
+
+;; a pair of floats that is only passed through is scalar: simplify,dce
+; has: load float
+; has: store float
+; lacks: <2 x float>
+define void @f(ptr %p, ptr %q) {
+  %pair = load <2 x float>, ptr %p
+  %x = extractelement <2 x float> %pair, i64 0
+  %low = insertelement <2 x float> poison, float %x, i64 0
+  %both = insertelement <2 x float> %low, float %x, i64 1
+  %bits = bitcast <2 x float> %both to i64
+  store i64 %bits, ptr %q
+  ret void
+}
+
+;; a variable is unavailable after each removed store, also in a later pass: dse,gvn,dse
+; has: #dbg_value(ptr %v,
+; has: #dbg_value(i32 poison,
+; has: store i32 2
+; has: #dbg_value(i32 poison,
+; lacks: store i32 1
+; lacks: store i32 3
+declare void @show(ptr)
+define i32 @f() !dbg !2 {
+  %v = alloca i32
+    #dbg_declare(ptr %v, !5, !DIExpression(), !DILocation(line: 1, scope: !2))
+  call void @show(ptr %v)
+  store i32 3, ptr %v
+  %seen = load i32, ptr %v
+  store i32 2, ptr %v
+  call void @show(ptr %v)
+  store i32 1, ptr %v
+  ret i32 %seen
+}
+!llvm.dbg.cu = !{!0}
+!llvm.module.flags = !{!1}
+!1 = !{i32 2, !"Debug Info Version", i32 3}
+!0 = distinct !DICompileUnit(language: DW_LANG_C11, file: !DIFile(filename: "a.c", directory: ""), emissionKind: FullDebug)
+!2 = distinct !DISubprogram(name: "f", type: !DISubroutineType(types: !{}), unit: !0, spFlags: DISPFlagDefinition)
+!5 = !DILocalVariable(name: "v", scope: !2)
