@@ -6,14 +6,16 @@ mod encoding_tests;
 mod frame;
 mod immediates;
 mod legality;
+mod load_store;
 mod machine;
+mod mir_syntax;
 pub mod opcodes;
 mod print;
 pub mod regs;
 mod select;
 
 use limpid_codegen::select::Selector;
-use limpid_codegen::{Backend, Error, FrameBase, Labels, Sink, Target, Unit};
+use limpid_codegen::{Backend, Error, FrameBase, Labels, LatePass, Sink, Target, Unit};
 use limpid_elf::{Machine, Object};
 use limpid_ir::{self as ir, Align, AttrKind, Global};
 use limpid_mir::{AsmPiece, Function, Inst, Reg, RegSet, Slot};
@@ -61,6 +63,13 @@ impl Features {
     }
 }
 
+/// The registers that no pass may take over, given a list of features. Some systems keep x18, and some frames are
+/// based on x19.
+pub fn reserved_registers(features: Option<&str>) -> Result<RegSet, String> {
+    Ok(Features::of(&ir::AttrSet::default(), features)?.reserved
+        | RegSet::of(&[regs::SP, regs::FP, regs::x(18), regs::x(19)]))
+}
+
 /// The code generator for one function.
 struct Generator<'a> {
     unit: &'a Unit<'a>,
@@ -88,6 +97,10 @@ impl Target for AArch64 {
         let features = Features::of(attrs, unit.options.features.as_deref()).map_err(Error::new)?;
         let optimize = unit.options.optimize && !attrs.has(AttrKind::OptNone);
         Ok(Box::new(Generator { unit, attrs, features, optimize, frame: frame::Plan::default() }))
+    }
+
+    fn late_passes(&self) -> &'static [LatePass] {
+        &[(load_store::NAME, load_store::run)]
     }
 
     fn pad(&self, count: usize, out: &mut Vec<u8>) {

@@ -17,4 +17,5 @@ pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};
 pub use facts::{Facts, tracked_width};
 pub use induction::{CountedExit, Induction, Loop};
 pub use range::Range;
+pub use type_aliasing::tags_may_alias;
 pub use uniformity::{TemporalUse, Uniformity};

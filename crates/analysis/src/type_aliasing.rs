@@ -48,7 +48,7 @@ fn nested_overlap(cx: &Context, outer: &Tag, inner: &Tag, common: Md) -> Option<
     Some(ty != inner.base || offset == inner.offset || ty == outer.access || inner.base == inner.access)
 }
 
-pub(crate) fn tags_may_alias(cx: &Context, first: Md, second: Md) -> bool {
+pub fn tags_may_alias(cx: &Context, first: Md, second: Md) -> bool {
     let (Some(first), Some(second)) = (read_tag(cx, first), read_tag(cx, second)) else { return true };
     let above_first: SmallVec<[Md; 8]> = ancestors(cx, first.access).collect();
     let Some(common) = ancestors(cx, second.access).find(|ty| above_first.contains(ty)) else { return true };

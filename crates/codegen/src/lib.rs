@@ -8,6 +8,7 @@ mod emit;
 pub mod frame;
 mod frequency;
 mod layout;
+mod machine_pass;
 mod object;
 mod pipeline;
 pub mod select;
@@ -18,7 +19,8 @@ mod unwind;
 
 pub use emit::{Fixup, Sink};
 pub use limpid_debuginfo::Base as FrameBase;
-use limpid_ir::{EntityRef, Module};
+use limpid_ir::{Context, EntityRef, Function, Global, Linkage, Module};
+pub use machine_pass::{LatePass, Surroundings};
 use rayon::prelude::*;
 pub use target::{Backend, Target};
 pub use unit::{Error, Labels, Options, Unit};
@@ -27,9 +29,7 @@ pub use unit::{Error, Labels, Options, Unit};
 pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result<Vec<u8>, Error> {
     let Module { context, bodies } = module;
     let unit = Unit::new(&context, options)?;
-    let is_emitted =
-        |body: &limpid_ir::Function| context.global(body.global()).linkage != limpid_ir::Linkage::AvailableExternally;
-    let bodies: Vec<_> = bodies.into_iter().flatten().filter(is_emitted).collect();
+    let bodies = emitted(&context, bodies.into_iter().flatten());
     // Collecting before looking for an error makes the first one in source order the one reported.
     let stages: Vec<_> = bodies.into_par_iter().map(|body| pipeline::start(&unit, target, body)).collect();
     let stages = stages.into_iter().collect::<Result<Vec<_>, _>>()?;
@@ -41,4 +41,21 @@ pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result
         std::mem::forget(context);
     }
     output
+}
+
+/// The machine code of each function, with only the first `late_passes` of [`Target::late_passes`] run on it.
+pub fn lower(
+    cx: &Context,
+    bodies: impl Iterator<Item = Function>,
+    target: &dyn Target,
+    options: &Options,
+    late_passes: usize,
+) -> Result<Vec<(Global, limpid_mir::Function)>, Error> {
+    let (unit, passes) = (Unit::new(cx, options)?, &target.late_passes()[..late_passes]);
+    let lower = |body: Function| Ok((body.global(), pipeline::lower(&unit, target, body, passes)?.func));
+    emitted(cx, bodies).into_par_iter().map(lower).collect::<Vec<_>>().into_iter().collect()
+}
+
+fn emitted(cx: &Context, bodies: impl Iterator<Item = Function>) -> Vec<Function> {
+    bodies.filter(|body| cx.global(body.global()).linkage != Linkage::AvailableExternally).collect()
 }

@@ -9,7 +9,9 @@ use rayon::prelude::*;
 
 use crate::emit::{self, Code};
 use crate::select::Selector;
-use crate::{Backend, Error, Labels, Target, Unit, debug, frequency, layout, tail_duplicate, unwind};
+use crate::{
+    Backend, Error, Labels, LatePass, Surroundings, Target, Unit, debug, frequency, layout, tail_duplicate, unwind,
+};
 
 /// Attributes that ask for code which limpid does not generate.
 const REFUSED_FLAGS: &[AttrKind] = &[
@@ -43,7 +45,7 @@ pub(crate) struct CompiledFunction {
 /// A function whose machine code is final, but not yet encoded.
 pub(crate) struct Finalized<'a> {
     body: ir::Function,
-    func: mir::Function,
+    pub func: mir::Function,
     backend: Box<dyn Backend + 'a>,
 }
 
@@ -53,7 +55,22 @@ pub(crate) enum Stage<'a> {
     Waiting(Box<Finalized<'a>>, Vec<(Snippet, Option<ir::Loc>)>),
 }
 
-pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::Function) -> Result<Stage<'a>, Error> {
+pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, body: ir::Function) -> Result<Stage<'a>, Error> {
+    let finalized = lower(unit, target, body, target.late_passes())?;
+    let snippets = finalized.snippets(unit)?;
+    Ok(if snippets.is_empty() {
+        Stage::Done(Box::new(finalized.encode(unit, target, None)?))
+    } else {
+        Stage::Waiting(Box::new(finalized), snippets)
+    })
+}
+
+pub(crate) fn lower<'a>(
+    unit: &'a Unit<'a>,
+    target: &dyn Target,
+    mut body: ir::Function,
+    late_passes: &[LatePass],
+) -> Result<Finalized<'a>, Error> {
     let (cx, global) = (unit.cx, body.global());
     let attrs = &cx.function_attrs(global).function;
     let optimize = unit.options.optimize && !attrs.has(AttrKind::OptNone);
@@ -91,13 +108,13 @@ pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, mut body: ir::F
     layout::run(&mut func, optimize, if for_size { ir::Align::ONE } else { loop_alignment });
     backend.describe_frame(&mut func);
 
-    let finalized = Finalized { body, func, backend };
-    let snippets = finalized.snippets(unit)?;
-    Ok(if snippets.is_empty() {
-        Stage::Done(Box::new(finalized.encode(unit, target, None)?))
-    } else {
-        Stage::Waiting(Box::new(finalized), snippets)
-    })
+    if optimize {
+        let allocatable = backend.registers(&func).order;
+        let others = (0..mir::Reg::PHYSICAL_COUNT).map(mir::Reg::from_index).filter(|reg| !allocatable.contains(reg));
+        let around = Surroundings { cx, reserved: others.collect(), stated_live_ins: None };
+        late_passes.iter().for_each(|(_, run)| run(&mut func, &around));
+    }
+    Ok(Finalized { body, func, backend })
 }
 
 fn refuse_attributes(cx: &ir::Context, global: Global) -> Result<(), Error> {

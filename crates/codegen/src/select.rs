@@ -61,6 +61,8 @@ pub struct Selector<'a> {
     pending: Vec<mir::Inst>,
     hoisted_constants: FxHashMap<(Block, Value), Reg>,
     hoisted_code: FxHashMap<Block, Vec<mir::Inst>>,
+    /// Whether one slot holds several allocas, and so values of unrelated types.
+    shares_slots: bool,
     /// Holds the stack protector's value, in a function that has one.
     guard: Option<mir::Slot>,
     /// Where the caller wants a result that does not fit in registers.
@@ -119,6 +121,7 @@ impl<'a> Selector<'a> {
             pending: Vec::new(),
             hoisted_constants: FxHashMap::default(),
             hoisted_code: FxHashMap::default(),
+            shares_slots: false,
             guard: None,
             result_pointer: None,
             register_area: None,

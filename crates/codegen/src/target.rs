@@ -7,7 +7,7 @@ use limpid_mir::{AsmPiece, Function, Inst, Reg, Slot};
 use limpid_regalloc::Registers;
 
 use crate::select::Selector;
-use crate::{Error, FrameBase, Labels, Sink, Unit};
+use crate::{Error, FrameBase, Labels, LatePass, Sink, Unit};
 
 pub trait Target: Sync {
     fn machine(&self) -> Machine;
@@ -17,6 +17,10 @@ pub trait Target: Sync {
     fn dwarf_register_named(&self, name: &str) -> Option<u16>;
     /// The code generator for one function, with the CPU features that it may use.
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error>;
+    /// In the order in which they run on optimized code.
+    fn late_passes(&self) -> &'static [LatePass] {
+        &[]
+    }
     /// Appends `count` bytes of instructions that do nothing.
     fn pad(&self, count: usize, out: &mut Vec<u8>);
     /// Adds what the target's objects carry besides code and data.

@@ -12,7 +12,7 @@ use crate::{SourceError, target};
 
 pub struct Input {
     name: String,
-    bytes: Vec<u8>,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Input {
@@ -67,7 +67,7 @@ impl Input {
         Ok(module)
     }
 
-    fn text_error(&self, offset: usize, message: String) -> Error {
+    pub(crate) fn text_error(&self, offset: usize, message: String) -> Error {
         match self.bytes[..] {
             [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => anyhow!("{}: this text is UTF-16; save it as UTF-8", self.name),
             [0x7f, b'E', b'L', b'F', ..] => anyhow!("{}: this is an ELF file, not LLVM IR", self.name),

@@ -90,6 +90,8 @@ pub struct Function {
     pub lowered: Vec<Lowered>,
     /// Values that a debugger always finds in a slot: parameters on the stack, and saved results of dynamic allocas.
     pub kept_in_slots: std::collections::BTreeMap<ir::Inst, Slot>,
+    pub verbatim: Vec<Verbatim>,
+    pub(crate) notes: Vec<Note>,
     records: Vec<ir::Record>,
     /// Run `n` of records ends at `record_ends[n - 1]`. Run 0 is empty.
     record_ends: Vec<u32>,
@@ -146,7 +148,7 @@ impl Function {
     pub fn new_inst(&mut self, opcode: Opcode, size: u8, operands: &[Operand], loc: Option<Loc>) -> Inst {
         let flags =
             if opcode == Opcode::JUMP || opcode == Opcode::BRANCH { InstFlags::TERMINATOR } else { InstFlags::empty() };
-        Inst { opcode, size, variant: 0, flags, operands: self.add_operands(operands), loc, records: 0 }
+        Inst { opcode, size, variant: 0, flags, operands: self.add_operands(operands), loc, records: 0, note: 0 }
     }
 
     /// A copy of `inst` with operands of its own.

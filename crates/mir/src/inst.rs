@@ -25,7 +25,11 @@ impl Opcode {
     pub const UNWIND: Opcode = Opcode(6);
     /// As [`Opcode::NOP`], but no access to memory may move across it.
     pub const BARRIER: Opcode = Opcode(7);
-    pub const FIRST_OF_TARGET: u16 = 8;
+    /// From a MIR file, and not in the target's table. Unless `variant` is one, nothing moves across it.
+    pub const FOREIGN: Opcode = Opcode(8);
+    /// A debug instruction from a MIR file. Its operands are not uses.
+    pub const DEBUG: Opcode = Opcode(9);
+    pub const FIRST_OF_TARGET: u16 = 10;
 }
 
 bitflags::bitflags! {
@@ -51,6 +55,20 @@ bitflags::bitflags! {
         const ORDERED = 1 << 9;
         /// A bit whose meaning is the target's.
         const TARGET = 1 << 15;
+    }
+}
+
+bitflags::bitflags! {
+    /// What a MIR file says about a register operand.
+    #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug, Default)]
+    pub struct Marks: u8 {
+        const IMPLICIT = 1;
+        const KILLED = 1 << 1;
+        const DEAD = 1 << 2;
+        const UNDEF = 1 << 3;
+        const RENAMABLE = 1 << 4;
+        const INTERNAL = 1 << 5;
+        const DEBUG = 1 << 6;
     }
 }
 
@@ -81,6 +99,8 @@ pub struct Inst {
     pub loc: Option<Loc>,
     /// The debug records just before this instruction; see [`crate::Function::records_before`].
     pub records: u32,
+    /// See [`crate::Function::note`].
+    pub note: u32,
 }
 
 impl Inst {
@@ -96,6 +116,7 @@ impl Inst {
 
     pub fn erase(&mut self) {
         (self.opcode, self.flags, self.operands) = (Opcode::NOP, InstFlags::empty(), Operands::default());
+        self.note = 0;
     }
 }
 
@@ -119,13 +140,16 @@ pub struct RegOperand {
     pub may_spill: bool,
     /// Set by allocation on the last definition of `value`: after it, `reg` holds that value.
     pub completes: bool,
+    /// The bytes of `reg` that a MIR file named, or zero.
+    pub width: u8,
+    pub marks: Marks,
 }
 
 impl RegOperand {
     #[inline]
     pub fn new(reg: Reg, role: Role) -> RegOperand {
         let value = if reg.is_virtual() { reg } else { Reg::NONE };
-        RegOperand { reg, value, role, may_spill: false, completes: false }
+        RegOperand { reg, value, role, may_spill: false, completes: false, width: 0, marks: Marks::empty() }
     }
 
     #[inline]
@@ -170,6 +194,8 @@ pub enum Operand {
     },
     /// Registers whose values do not survive the instruction.
     Clobbers(RegSet),
+    /// An index into [`crate::Function::verbatim`].
+    Verbatim(u32),
 }
 
 impl Operand {

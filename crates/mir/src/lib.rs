@@ -11,10 +11,12 @@
 mod frame;
 mod function;
 mod inst;
+mod notes;
 mod reg;
 
 pub use frame::*;
 pub use function::*;
 pub use inst::*;
 pub use limpid_graph::{Block, Cfg};
+pub use notes::*;
 pub use reg::*;

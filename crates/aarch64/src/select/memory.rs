@@ -89,7 +89,10 @@ impl ArmSelector<'_> {
             }
             _ => false,
         };
-        self.last_emitted().flags.set(InstFlags::ORDERED, is_ordered);
+        let note = self.note_access(loads, base);
+        let inst = self.last_emitted();
+        inst.flags.set(InstFlags::ORDERED, is_ordered);
+        inst.note = note;
     }
 
     pub(super) fn access_as(&mut self, loads: bool, ty: Type, data: Place, place: Place) {

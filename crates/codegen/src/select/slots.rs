@@ -1,7 +1,7 @@
 //! Gives each fixed-size alloca a slot. Those whose lifetimes never meet share one.
 
-use limpid_ir::{Cfg, Compound, EntityRef, Inst, Intrinsic, Op, Type};
-use limpid_mir::{Lowered, SlotKind};
+use limpid_ir::{Cfg, Compound, EntityRef, Inst, Intrinsic, MdKind, Op, Type};
+use limpid_mir::{Lowered, MemoryAccess, Note, Object, Operand, SlotKind};
 
 use super::Selector;
 use super::address::{Address, Base, add_offset};
@@ -36,6 +36,26 @@ impl Selector<'_> {
         largest
     }
 
+    /// Records what is known about an access at `base` that the root makes, for passes that reorder accesses.
+    pub fn note_access(&mut self, loads: bool, base: Operand) -> u32 {
+        let is_own = if loads {
+            matches!(self.ir.op(self.root), Op::Load(_))
+        } else {
+            matches!(self.ir.op(self.root), Op::Store(_))
+        };
+        let access = match base {
+            _ if !self.optimize => return 0,
+            _ if !is_own => MemoryAccess::default(),
+            Operand::Slot(slot) => MemoryAccess { object: Object::Stack(slot.as_u32()), ..MemoryAccess::default() },
+            _ => {
+                let tbaa =
+                    self.cx.attachment(self.ir.attachments(self.root), MdKind::TBAA).filter(|_| !self.shares_slots);
+                MemoryAccess { tbaa, ..MemoryAccess::default() }
+            }
+        };
+        self.func.add_note(Note { accesses: [access].into(), spelling: None })
+    }
+
     pub(super) fn place_allocas(&mut self) {
         let ir = self.ir;
         let mut allocas: Vec<(Inst, u64)> =
@@ -61,6 +81,7 @@ impl Selector<'_> {
             let slot = match partner {
                 Some((slot, members)) => {
                     *members |= 1 << index;
+                    self.shares_slots = true;
                     let data: &mut limpid_mir::SlotData = &mut frame.slots[*slot];
                     (data.align, data.kind) = (data.align.max(align), data.kind.max(kind));
                     *slot

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::compile::CodeArguments;
+use super::machine::MachineArguments;
 use crate::Level;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// IR as text or bitcode, or - for standard input.
+    /// IR as text or bitcode, MIR, or - for standard input.
     #[arg(default_value = "-")]
     input: PathBuf,
     /// The file to write, or - for standard output [default: the input's name with .s or .o].
@@ -28,6 +29,8 @@ pub struct Arguments {
     #[arg(long)]
     trap_unreachable: bool,
     #[command(flatten)]
+    machine: MachineArguments,
+    #[command(flatten)]
     code: CodeArguments,
 }
 
@@ -42,6 +45,9 @@ impl Arguments {
         settings.code.assembly = self.filetype == "asm";
         settings.code.trap_unreachable = self.trap_unreachable;
         let output = if self.filetype == "null" { Some("/dev/null".into()) } else { self.output };
+        if self.machine.applies_to(&self.input) {
+            return self.machine.execute(&self.input, output, self.code.target.as_deref(), &settings);
+        }
         self.code.translate(&self.input, output, &settings)
     }
 }

@@ -2,6 +2,7 @@
 
 mod compile;
 mod llc;
+mod machine;
 mod opt;
 mod run;
 

@@ -1,0 +1,141 @@
+//! Moves a short-lived value to a free register, where its own register is all that prevents a pair.
+
+use limpid_mir::{Class, Inst, InstFlags, Marks, Opcode, Operand, Reg, RegSet};
+
+use super::{Optimizer, WINDOW};
+use crate::opcodes::{Field, Traits, describe};
+use crate::regs::{ARGUMENT_COUNT, CALLEE_SAVED, FP, LR, SCRATCH, SECOND_SCRATCH, SP, x};
+
+impl Optimizer<'_> {
+    /// Renames what the load at `position` defines, up to the load at `later` that defines the register anew.
+    pub(super) fn rename_loaded(&mut self, position: usize, later: usize) -> bool {
+        let Some(reg) = self.data(&self.insts[position]).reg() else { return false };
+        let is_redefined =
+            self.insts[position + 1..later].iter().any(|inst| self.func.register_effects(inst).1.contains(reg));
+        !is_redefined && self.rename(reg, position, later - 1, later)
+    }
+
+    /// Renames what the store at `position` is the last to read, so that it survives until `later`.
+    pub(super) fn rename_stored(&mut self, position: usize, later: usize) -> bool {
+        let Some(reg) = self.data(&self.insts[position]).reg() else { return false };
+        let effects = |at: usize| self.func.register_effects(&self.insts[at]);
+        let next_mention = (position + 1..later).map(effects).find(|(reads, writes)| (*reads | *writes).contains(reg));
+        let is_marked_dead = self
+            .func
+            .operands(&self.insts[position])
+            .iter()
+            .filter_map(Operand::as_reg)
+            .any(|operand| operand.reg == reg && operand.marks.contains(Marks::KILLED));
+        let dies = next_mention.is_some_and(|(reads, _)| !reads.contains(reg))
+            && (is_marked_dead || !self.around.is_from_file());
+        let definition =
+            self.window((0..position).rev(), 4 * WINDOW).into_iter().find(|&at| effects(at).1.contains(reg));
+        dies && definition.is_some_and(|definition| self.rename(reg, definition, position, later))
+    }
+
+    /// Whether the mentions of `reg` in `inst` can change: its results if it `defines` the value, and else its sources.
+    fn can_rename(&self, inst: &Inst, reg: Reg, defines: bool) -> bool {
+        let (row, (reads, _)) = (describe(inst.opcode), self.func.register_effects(inst));
+        let is_tied = match row {
+            Some(row) => row.has(Traits::TIED) || row.fields.contains(&Field::WriteBack) || row.fields.is_empty(),
+            None => inst.opcode == Opcode::FOREIGN && reads.contains(reg),
+        };
+        let is_free = |operand: &Operand| match *operand {
+            Operand::Reg(operand) if operand.reg == reg && operand.writes() == defines => {
+                operand.marks.intersects(Marks::RENAMABLE | Marks::IMPLICIT)
+                    || !self.around.is_from_file()
+                    || inst.opcode == Opcode::DEBUG
+            }
+            Operand::Verbatim(index) => {
+                !(self.func.verbatim[index as usize].reads | self.func.verbatim[index as usize].writes).contains(reg)
+            }
+            _ => true,
+        };
+        let is_explicit = self
+            .func
+            .operands(inst)
+            .iter()
+            .filter_map(Operand::as_reg)
+            .any(|operand| operand.reg == reg && operand.writes() && !operand.marks.contains(Marks::IMPLICIT));
+        !inst.is(InstFlags::PROLOGUE)
+            && (!defines || (is_explicit && !is_tied))
+            && self.func.operands(inst).iter().all(is_free)
+    }
+
+    /// Gives the value that `definition` puts in `reg`, and that `last` is the last to read, a register that is
+    /// free up to and including `end`.
+    fn rename(&mut self, reg: Reg, definition: usize, last: usize, end: usize) -> bool {
+        if !(definition..=last).all(|at| self.can_rename(&self.insts[at], reg, at == definition)) {
+            return false;
+        }
+        self.find_occupied();
+        let touched = (definition..=end).map(|at| (self.func.register_effects(&self.insts[at]), self.occupied[at]));
+        let taken = touched.fold(self.around.reserved | CALLEE_SAVED, |taken, ((reads, writes), occupied)| {
+            taken | reads | writes | occupied
+        });
+        let mut free =
+            RegSet::of_class(reg.class()) - taken - RegSet::of(&[SCRATCH, SECOND_SCRATCH, x(18), FP, LR, SP]);
+        // Some instructions take only the lower half of the vector registers. Arguments have a class of their own.
+        free = free
+            & match reg.class() {
+                Class::Int if self.around.is_from_file() => {
+                    RegSet(if reg.number() < ARGUMENT_COUNT { 0xff } else { !0xff })
+                }
+                Class::Vector
+                    if reg.number() < 16
+                        && self.insts[definition..=last].iter().any(|inst| inst.opcode == Opcode::FOREIGN) =>
+                {
+                    RegSet(0xffff << 32)
+                }
+                _ => RegSet(u64::MAX),
+            };
+        let Some(new) = free.iter().next() else { return false };
+        for at in definition..=last {
+            for operand in &mut self.func.pool[self.insts[at].operands.range()] {
+                if let Operand::Reg(operand) = operand
+                    && operand.reg == reg
+                    && operand.writes() == (at == definition)
+                {
+                    (operand.reg, operand.marks) = (new, operand.marks - Marks::RENAMABLE);
+                }
+            }
+        }
+        self.occupied[definition..=end].iter_mut().for_each(|occupied| occupied.insert(new));
+        true
+    }
+
+    fn find_occupied(&mut self) {
+        if !self.occupied.is_empty() {
+            return;
+        }
+        let live_in = |block: &limpid_mir::Block| {
+            self.live_ins[block.as_u32() as usize]
+                | self.around.stated_live_ins.map_or(RegSet::EMPTY, |stated| stated[block.as_u32() as usize])
+        };
+        let mut live =
+            self.func.blocks[self.block].successors.iter().map(live_in).fold(RegSet::EMPTY, |all, live| all | live);
+        self.occupied.resize(self.insts.len(), RegSet::EMPTY);
+        for (occupied, inst) in self.occupied.iter_mut().zip(&self.insts).rev() {
+            let (reads, writes) = self.func.register_effects(inst);
+            (*occupied, live) = (live, (live - writes) | reads);
+        }
+        // In a file, a register counts as holding a value until an operand says that it dies.
+        let Some(mut held) = self.around.stated_live_ins.map(|stated| stated[self.block.as_u32() as usize]) else {
+            return;
+        };
+        for (occupied, inst) in self.occupied.iter_mut().zip(&self.insts) {
+            let killed = self
+                .func
+                .operands(inst)
+                .iter()
+                .filter_map(Operand::as_reg)
+                .filter(|operand| operand.marks.contains(Marks::KILLED) && operand.reg.is_physical());
+            held = if inst.opcode == Opcode::NOP || self.func.operands(inst).is_empty() {
+                held
+            } else {
+                (held - killed.map(|operand| operand.reg).collect()) | self.func.register_effects(inst).1
+            };
+            *occupied = *occupied | held;
+        }
+    }
+}
