@@ -1,40 +1,12 @@
-/* Compresses and restores a mix of prose, log lines, binary records and noise with each family of strategies. */
-#include "common.h"
+/* Compresses and restores mixed data with each family of strategies. */
+#include "mixed_data.h"
 #include "zstd.h"
 
-enum { INPUT_SIZE = 6 << 20, RESTORES = 6, CHUNK = 4000 };
+enum { RESTORES = 6, CHUNK = 4000 };
 
 static size_t checked(size_t result) {
     if (ZSTD_isError(result)) fail("zstd", ZSTD_getErrorName(result));
     return result;
-}
-
-/* Writes fewer than 128 bytes of the given kind. */
-static size_t generate_item(char *out, uint32_t kind, size_t position) {
-    size_t length = 0;
-    if (kind < 4) {
-        length = random_word(out);
-        out[length++] = random_below(12) ? ' ' : '\n';
-    } else if (kind < 6) {
-        uint32_t item = random_below(500), status = random_below(10) ? 200 : 404, bytes = random_below(9000);
-        length = (size_t)sprintf(out, "{\"time\":%zu,\"path\":\"/item/%u\",\"status\":%u,\"bytes\":%u}\n",
-                                 position / 50, item, status, bytes);
-    } else if (kind < 8) {
-        uint32_t record[4] = {(uint32_t)position / 16, random_below(300), 0};
-        record[3] = 1u << random_below(32);
-        memcpy(out, record, length = sizeof record);
-    } else {
-        while (length < 16) out[length++] = (char)random_below(256);
-    }
-    return length;
-}
-
-static void generate(char *input) {
-    for (size_t size = 0; size < INPUT_SIZE;) {
-        uint32_t kind = random_below(9);
-        size_t end = size + 1000 + random_below(30000);
-        while (size < end && size < INPUT_SIZE) size += generate_item(input + size, kind, size);
-    }
 }
 
 static size_t compress_in_chunks(ZSTD_CCtx *context, void *packed, size_t capacity, const char *input, size_t size) {
@@ -58,11 +30,10 @@ int main(void) {
         {16, 0, 0, INPUT_SIZE / 8}, {19, 0, 0, INPUT_SIZE / 16},
     };
     size_t capacity = ZSTD_compressBound(INPUT_SIZE);
-    char *input = malloc(INPUT_SIZE + 128), *packed = malloc(capacity), *restored = malloc(INPUT_SIZE);
+    char *input = generate(), *packed = malloc(capacity), *restored = malloc(INPUT_SIZE);
     ZSTD_CCtx *compressor = ZSTD_createCCtx();
     ZSTD_DCtx *decompressor = ZSTD_createDCtx();
-    if (!input || !packed || !restored || !compressor || !decompressor) fail("zstd", "out of memory");
-    generate(input);
+    if (!packed || !restored || !compressor || !decompressor) fail("zstd", "out of memory");
 
     for (size_t i = 0; i < sizeof runs / sizeof *runs; i++) {
         size_t size = runs[i].size;
@@ -77,9 +48,7 @@ int main(void) {
             size_t restored_size = checked(ZSTD_decompressDCtx(decompressor, restored, size, packed, packed_size));
             if (restored_size != size) fail("zstd", "the restored size differs");
         }
-        if (memcmp(input, restored, size) != 0) fail("zstd", "the restored data differs");
-        printf("level %3d: %8zu -> %8zu %016llx\n", runs[i].level, size, packed_size,
-               (unsigned long long)checksum(CHECKSUM_START, packed, packed_size));
+        report(runs[i].level, input, restored, size, packed, packed_size);
     }
     return 0;
 }

@@ -51,6 +51,33 @@ const PROGRAMS: &[Entry] = &[
         defines: &["ZSTD_DISABLE_ASM"],
         arguments: &[],
     },
+    Entry {
+        name: "bzip2",
+        package: "bzip2-sys",
+        source_directories: &["bzip2-1.0.8"],
+        skipped: &["bzip2.c", "bzip2recover.c", "dlltest.c", "mk251.c", "spewG.c", "unzcrash.c"],
+        include_directory: "bzip2-1.0.8",
+        defines: &[],
+        arguments: &[],
+    },
+    Entry {
+        name: "zlib",
+        package: "libz-sys",
+        source_directories: &["src/zlib"],
+        skipped: &[],
+        include_directory: "src/zlib",
+        defines: &["Z_HAVE_UNISTD_H"],
+        arguments: &[],
+    },
+    Entry {
+        name: "lz4",
+        package: "lz4-sys",
+        source_directories: &["liblz4/lib"],
+        skipped: &[],
+        include_directory: "liblz4/lib",
+        defines: &[],
+        arguments: &[],
+    },
 ];
 
 pub struct Program {
