@@ -1,6 +1,5 @@
 //! `limpid llc` on MIR.
 
-#[allow(dead_code)]
 mod sandbox;
 
 use sandbox::Sandbox;

@@ -42,7 +42,7 @@ impl Optimizer<'_> {
         let passes_code = |moved: &Inst| {
             self.data(moved)
                 .reg()
-                .is_none_or(|reg| !between.writes.contains(reg) && !(loads && between.reads.contains(reg)))
+                .is_none_or(|reg| !(between.writes.contains(reg) || (loads && between.reads.contains(reg))))
         };
         let (first_passes, second_passes) = (passes_memory(&first), passes_memory(&second));
         let at = if loads && self.data(&first).reg() == self.data(&second).reg() {
