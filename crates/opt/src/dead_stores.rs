@@ -23,6 +23,26 @@ impl StaleMemory {
             editor.mark_stale(declaration, store);
         }
     }
+
+    /// Notes where each object is right again: after the last of the stores that made its removed ones dead.
+    fn refresh(&self, editor: &mut Editor<'_>, removed: &mut Vec<(Inst, Option<(usize, Inst)>)>) {
+        removed.sort_unstable();
+        removed.dedup_by_key(|entry| entry.0);
+        for (base, overwritten) in removed.drain(..) {
+            let (Some(all), Some(next)) = (&self.0, overwritten.and_then(|(_, store)| editor.next_inst(store))) else {
+                continue;
+            };
+            declarations_of(all, base).iter().for_each(|declaration| editor.mark_fresh(declaration, next));
+        }
+    }
+}
+
+/// Memory that is written, or gone, before it is next read.
+struct Doomed {
+    /// A size of `None` stands for a whole slot.
+    memory: MemoryRef,
+    /// How many instructions from the end of the block it is overwritten, and by which. `None` if it dies.
+    overwritten: Option<(usize, Inst)>,
 }
 
 /// What `inst` writes, if it does nothing else that matters.
@@ -43,38 +63,44 @@ pub(crate) fn remove_dead_stores(editor: &mut Editor<'_>) {
         .filter(|&slot| !PointerUsage::of(editor, slot).access.contains(Effects::READS_ARGS))
         .collect();
     unread.sort_unstable();
-    // Memory that is written, or gone, before it is next read. A size of `None` stands for a whole slot.
-    let mut doomed: SmallVec<[MemoryRef; MAX_TRACKED]> = SmallVec::new();
+    let (mut doomed, mut removed) = (SmallVec::<[Doomed; MAX_TRACKED]>::new(), Vec::new());
     for block in editor.blocks().collect::<Vec<Block>>() {
         doomed.clear();
         if editor.op(editor.terminator(block)) == Op::Ret {
-            doomed.extend(
-                slots.iter().take(MAX_TRACKED / 2).map(|&slot| MemoryRef::new(editor.cx, editor, slot.into(), None)),
-            );
+            let dying = |&slot: &Inst| Doomed {
+                memory: MemoryRef::new(editor.cx, editor, slot.into(), None),
+                overwritten: None,
+            };
+            doomed.extend(slots.iter().take(MAX_TRACKED / 2).map(dying));
         }
-        let mut cursor = editor.last_inst(block);
+        let (mut cursor, mut distance) = (editor.last_inst(block), 0);
         while let Some(inst) = cursor {
-            cursor = editor.previous_inst(inst);
+            (cursor, distance) = (editor.previous_inst(inst), distance + 1);
             let effects = Effects::of(editor.cx, editor, inst);
             if effects.is_empty() {
                 continue;
             }
-            let written = match editor.op(inst) {
-                Op::Call(Intrinsic::LifetimeEnd, _) => {
-                    editor.operands(inst).last().map(|&slot| MemoryRef::new(editor.cx, editor, slot, None))
-                }
-                _ => removable_write(editor, inst, effects),
-            };
             let is_marker = matches!(editor.op(inst), Op::Call(Intrinsic::LifetimeEnd, _));
-            let is_dead = |written: &MemoryRef| {
-                let covers = |later: &MemoryRef| {
-                    if later.size.is_none() { later.root == written.root } else { later.position_of(written).is_some() }
-                };
-                doomed.iter().any(covers)
-                    || written.root.as_inst().is_some_and(|root| unread.binary_search(&root).is_ok())
+            let written = match is_marker {
+                true => editor.operands(inst).last().map(|&slot| MemoryRef::new(editor.cx, editor, slot, None)),
+                false => removable_write(editor, inst, effects),
             };
-            if let Some(written) = written.filter(|written| !is_marker && is_dead(written)) {
+            let fate = |written: MemoryRef| {
+                if written.root.as_inst().is_some_and(|root| unread.binary_search(&root).is_ok()) {
+                    return Some((written, None));
+                }
+                let covers = |later: &MemoryRef| {
+                    if later.size.is_none() {
+                        later.root == written.root
+                    } else {
+                        later.position_of(&written).is_some()
+                    }
+                };
+                doomed.iter().rfind(|later| covers(&later.memory)).map(|later| (written, later.overwritten))
+            };
+            if let Some((written, overwritten)) = written.filter(|_| !is_marker).and_then(fate) {
                 stale.note(editor, inst, &written);
+                removed.extend(written.root.as_inst().map(|root| (root, overwritten)));
                 maybe_dead.extend(editor.operands(inst).iter().filter_map(|operand| operand.as_inst()));
                 editor.erase(inst);
                 continue;
@@ -83,18 +109,22 @@ pub(crate) fn remove_dead_stores(editor: &mut Editor<'_>) {
                 written.filter(|written| (is_marker || written.size.is_some()) && doomed.len() < MAX_TRACKED)
             {
                 // A later store may give the memory a new type, so its tag says nothing of the reads before it.
-                doomed.push(MemoryRef { type_tag: None, ..written });
-            }
-            if effects.intersects(Effects::LEAVES) {
-                doomed.retain(|memory| {
-                    memory.root.as_inst().is_some_and(|root| matches!(editor.op(root), Op::Alloca(..)))
-                        && aliases.is_private(editor, memory)
+                doomed.push(Doomed {
+                    memory: MemoryRef { type_tag: None, ..written },
+                    overwritten: (!is_marker).then_some((distance, inst)),
                 });
             }
+            if effects.intersects(Effects::LEAVES) {
+                let is_slot = |memory: &MemoryRef| {
+                    memory.root.as_inst().is_some_and(|root| matches!(editor.op(root), Op::Alloca(..)))
+                };
+                doomed.retain(|later| is_slot(&later.memory) && aliases.is_private(editor, &later.memory));
+            }
             if effects.intersects(Effects::READS) {
-                doomed.retain(|memory| !aliases.may_access(editor, inst, effects, memory, Effects::READS));
+                doomed.retain(|later| !aliases.may_access(editor, inst, effects, &later.memory, Effects::READS));
             }
         }
+        stale.refresh(editor, &mut removed);
     }
     erase_if_dead(editor, &mut maybe_dead);
     for slot in unread {

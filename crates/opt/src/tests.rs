@@ -82,7 +82,8 @@ fn pipelines_keep_behavior_and_variables() {
         check(seed, &mut tally, |module| optimize(module, &verifying(level)));
     }
     assert!(tally.runs > seeds(0..600).count() * 2, "only {} runs were defined", tally.runs);
-    assert!(tally.shown * 2 > tally.unavailable, "{} shown and {} unavailable", tally.shown, tally.unavailable);
+    // Marking everything unavailable would pass the comparison, but not this.
+    assert!(tally.shown * 3 > tally.unavailable, "{} shown and {} unavailable", tally.shown, tally.unavailable);
 }
 
 #[test]

@@ -17,6 +17,8 @@ pub struct Declaration {
     is_fragment: bool,
     /// False if the expression does more than name an address.
     is_plain: bool,
+    /// Whether the memory was up to date throughout when this was looked up.
+    is_whole_scope: bool,
 }
 
 /// A range of bytes in the memory of a [`Declaration`]'s base.
@@ -74,7 +76,16 @@ impl Editor<'_> {
             [_, first, count] => (first, Some(count)),
             _ => (0, variable_bits(self.cx, data.variable)),
         };
-        Some(Declaration { base, offset, record, first_bit, bit_count, is_fragment: !fragment.is_empty(), is_plain })
+        Some(Declaration {
+            base,
+            offset,
+            record,
+            first_bit,
+            bit_count,
+            is_fragment: !fragment.is_empty(),
+            is_plain,
+            is_whole_scope: data.kind == RecordKind::Declare,
+        })
     }
 
     /// Adds `record` ahead of those before `next`, or behind them.
@@ -147,6 +158,14 @@ impl Editor<'_> {
         }
         self.make_unavailable(&mut record);
         self.add_record(next, record, false);
+    }
+
+    /// Records that every store since [`Editor::mark_stale`] has been made good before `next`. Nothing is
+    /// recorded if an earlier pass may have left the memory out of date there.
+    pub fn mark_fresh(&mut self, declaration: &Declaration, next: Inst) {
+        if declaration.is_whole_scope {
+            self.add_record(next, self.record(declaration.record).clone(), false);
+        }
     }
 
     /// Moves the records of `block`, which is about to be bypassed, to a point that other paths reach

@@ -98,9 +98,9 @@ impl Plan {
 
     pub fn apply(&self, editor: &mut Editor<'_>, tables: &[(Global, Type)]) {
         let (cx, switch, default) = (editor.cx, editor.terminator(self.block), editor.successors(self.block)[0]);
-        for index in 1..editor.successors(self.block).len() {
+        for index in 0..editor.successors(self.block).len() {
             let bypassed = editor.successors(self.block)[index];
-            if bypassed != self.join {
+            if bypassed != self.join && editor.first_inst(bypassed) == editor.last_inst(bypassed) {
                 editor.abandon_records(bypassed, switch, false);
             }
         }
