@@ -181,7 +181,7 @@ impl<'e, 'a> Simplifier<'e, 'a> {
         if self.fuel == 0 {
             return Outcome::Kept;
         }
-        if op == Op::Phi {
+        if matches!(op, Op::Phi) {
             return self.visit_phi(inst, block);
         }
         if self.substitute_constants(inst)
@@ -213,13 +213,22 @@ impl<'e, 'a> Simplifier<'e, 'a> {
     #[inline]
     fn substitute_constants(&mut self, inst: Inst) -> bool {
         let mut all_constant = true;
+        let has_known_value = |operand: Inst| self.assumptions.range(operand).is_some_and(|range| range.span == 0);
+        let mut locals = self.editor.operands(inst).iter().filter_map(|operand| operand.as_inst());
+        match locals.next() {
+            None => return true,
+            Some(first) if !has_known_value(first) && !locals.any(has_known_value) => return false,
+            Some(_) => {}
+        }
         for index in 0..self.editor.operands(inst).len() {
             let Some(operand) = self.editor.operand(inst, index).as_inst() else { continue };
-            match (self.assumptions.range(operand).and_then(Range::as_constant), self.editor.ty(operand)) {
-                (Some(0), Type::PTR) => self.editor.set_operand(inst, index, self.cx.zero(Type::PTR)),
-                (Some(constant), ty) if ty.is_int() => {
-                    self.editor.set_operand(inst, index, self.cx.int(ty, constant.into()))
-                }
+            let Some(constant) = self.assumptions.range(operand).and_then(Range::as_constant) else {
+                all_constant = false;
+                continue;
+            };
+            match (constant, self.editor.ty(operand)) {
+                (0, Type::PTR) => self.editor.set_operand(inst, index, self.cx.zero(Type::PTR)),
+                (_, ty) if ty.is_int() => self.editor.set_operand(inst, index, self.cx.int(ty, constant.into())),
                 _ => {
                     all_constant = false;
                     continue;

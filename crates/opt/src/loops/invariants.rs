@@ -188,7 +188,10 @@ impl Hoister<'_, '_> {
                 (step, [outside(self.editor, op, [base, outer_fixed]), varying])
             }
             _ => {
-                let (varying, fixed) = self.mixed_operands(inner, op)?;
+                // Regrouping loses `nsw`, without which an index cannot be widened.
+                let is_index = self.editor.flags(inst).contains(Flags::NSW)
+                    && self.editor.users(inst).take(4).any(|user| matches!(self.editor.op(user), Op::SExt | Op::ZExt));
+                let (varying, fixed) = self.mixed_operands(inner, op).filter(|_| !is_index)?;
                 (op, [varying, outside(self.editor, op, [fixed, outer_fixed])])
             }
         };

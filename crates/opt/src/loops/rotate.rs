@@ -1,6 +1,6 @@
 //! Turns a loop that tests at the top into a guard and a loop that tests at the bottom.
 
-use limpid_analysis::Loop;
+use limpid_analysis::{Loop, is_speculatable};
 use limpid_ir::*;
 use rustc_hash::FxHashMap;
 
@@ -31,6 +31,14 @@ fn rotate_loop(editor: &mut Editor<'_>, the_loop: Loop<'_>) -> bool {
     if !is_top_tested || editor.predecessors(body).len() != 1 || copy_cost(editor, &[header], MAX_HEADER_COST).is_none()
     {
         return false;
+    }
+    // Two copies of an invariant would meet in a phi, which hides that it is one.
+    for inst in editor.insts(header).collect::<Vec<Inst>>() {
+        if is_speculatable(editor.cx, editor, inst)
+            && editor.operands(inst).iter().all(|&operand| the_loop.is_invariant(editor, operand))
+        {
+            editor.move_before(inst, editor.terminator(preheader), Motion::Speculate);
+        }
     }
     let mut guard = Duplicate::entered_by(editor, Edge { from: preheader, index: 0 });
     guard.copy_body(editor, header, preheader);

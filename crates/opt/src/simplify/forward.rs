@@ -14,7 +14,7 @@ use crate::build::{Builder, is_reinterpretable};
 use crate::{fold, ssa};
 
 /// The instructions that one search may look at.
-const BUDGET: u32 = 400;
+const BUDGET: u32 = 256;
 const MAX_JOIN_EDGES: usize = 12;
 /// The granule that stands for all of a base.
 const ANYWHERE: i64 = i64::MIN;

@@ -17,9 +17,12 @@ impl Simplifier<'_, '_> {
         earlier.take(MAX_COMPARED).find(is_same).map_or(Outcome::Kept, Outcome::Duplicate)
     }
 
+    /// Removes the phis of `block` that the rest of its loop has made trivial, and those that then are.
     pub(super) fn remove_trivial_phis(&mut self, block: Block) {
-        for phi in self.editor.phis(block).collect::<SmallVec<[Inst; 8]>>() {
-            if let Some(value) = self.editor.block_of(phi).and_then(|_| self.sole_value(phi, block)) {
+        let mut pending: SmallVec<[Inst; 8]> = self.editor.phis(block).collect();
+        while let Some(phi) = pending.pop() {
+            if let Some(value) = self.editor.block_of(phi).and_then(|home| self.sole_value(phi, home)) {
+                pending.extend(self.editor.users(phi).filter(|&user| matches!(self.editor.op(user), Op::Phi)));
                 self.editor.replace(phi, value);
             }
         }

@@ -218,3 +218,23 @@ latch:
 done:
   ret void
 }
+
+;; an invariant in the header is not duplicated by rotation: loop-simplify,loop-rotate,clean-cfg
+; has: %product = mul
+; lacks: phi i64
+declare void @use(i64)
+define void @f(i32 %n, i64 %x) {
+entry:
+  br label %test
+test:
+  %i = phi i32 [ 0, %entry ], [ %next, %body ]
+  %product = mul i64 %x, %x
+  %more = icmp slt i32 %i, %n
+  br i1 %more, label %body, label %done
+body:
+  call void @use(i64 %product)
+  %next = add nsw i32 %i, 1
+  br label %test
+done:
+  ret void
+}
