@@ -12,6 +12,9 @@ use crate::{CallAttrs, Effects, Facts};
 
 const MAX_GEP_CHAIN: usize = 16;
 
+/// An attribute that the optimizer puts, while it runs, on a variable whose address is never stored or passed.
+pub const UNALIASED: &str = "limpid-unaliased";
+
 /// One step of address arithmetic: the source type, and the pointer with its indices.
 #[inline]
 fn gep_parts<'a>(cx: &'a Context, func: &'a Function, pointer: Value) -> Option<(Type, &'a [Value])> {
@@ -145,6 +148,8 @@ impl MemoryRef {
 pub struct PointerUsage {
     /// Whether code that was not handed the pointer may come to access its memory.
     pub escapes: bool,
+    /// Whether a function is handed the pointer, if only for the length of the call.
+    pub is_lent: bool,
     pub access: Effects,
 }
 
@@ -156,8 +161,8 @@ impl PointerUsage {
     /// What happens to a pointer through these of its uses.
     pub fn of_uses(editor: &Editor<'_>, uses: impl Iterator<Item = Use>) -> PointerUsage {
         const MAX_USES: usize = 400;
-        let escaping = PointerUsage { escapes: true, access: Effects::ARGS };
-        let (mut access, mut budget) = (Effects::empty(), 0..MAX_USES);
+        let escaping = PointerUsage { escapes: true, is_lent: true, access: Effects::ARGS };
+        let (mut access, mut is_lent, mut budget) = (Effects::empty(), false, 0..MAX_USES);
         let mut pending: SmallVec<[Use; 16]> = uses.take(MAX_USES + 1).collect();
         let mut joins: SmallVec<[Inst; 8]> = SmallVec::new();
         while let Some(Use { user, index }) = pending.pop() {
@@ -179,6 +184,7 @@ impl PointerUsage {
                     let is_argument = |_: &_| (1..=editor.call_args(editor.cx, user).len()).contains(&index);
                     match CallAttrs::of(editor.cx, editor, user).filter(is_argument) {
                         Some(attrs) if !attrs.may_capture(index - 1) => {
+                            is_lent = true;
                             access |= attrs.param_access(index - 1) & Effects::of(editor.cx, editor, user);
                         }
                         _ => return escaping,
@@ -186,7 +192,7 @@ impl PointerUsage {
                 }
             }
         }
-        PointerUsage { escapes: false, access }
+        PointerUsage { escapes: false, is_lent, access }
     }
 }
 
@@ -251,7 +257,7 @@ impl AliasAnalysis {
                 self.escapes(editor, object)
             }
             (Origin::Local(_), _) | (_, Origin::Local(_)) | (Origin::Global, Origin::Global) => false,
-            _ => true,
+            _ => ![a, b].into_iter().any(|root| is_unaliased(editor.cx, root)),
         }
     }
 
@@ -297,11 +303,22 @@ impl AliasAnalysis {
     }
 }
 
+fn is_unaliased(cx: &Context, root: Value) -> bool {
+    root.as_global()
+        .and_then(|global| cx.global(global).as_variable())
+        .is_some_and(|variable| variable.attrs.string(UNALIASED).is_some())
+}
+
 fn origin(editor: &Editor<'_>, root: Value) -> Origin {
     let Some(inst) = root.as_inst() else {
         let is_object =
             |global| matches!(editor.cx.global(global).kind, GlobalKind::Variable(_) | GlobalKind::Function(_));
-        return if root.as_global().is_some_and(is_object) { Origin::Global } else { Origin::Param };
+        return match root.as_global() {
+            Some(global) if is_object(global) => Origin::Global,
+            // A chain of constant offsets that was too long to follow may still lead to any global.
+            None if gep_parts(editor.cx, editor, root).is_some() => Origin::Unknown,
+            _ => Origin::Param,
+        };
     };
     match editor.op(inst) {
         Op::Alloca(..) => Origin::Local(inst),

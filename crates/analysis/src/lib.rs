@@ -10,7 +10,9 @@ mod range;
 mod type_aliasing;
 mod uniformity;
 
-pub use alias::{AliasAnalysis, MemoryRef, PointerUsage, is_dereferenceable, strip_offsets, underlying_pointer};
+pub use alias::{
+    AliasAnalysis, MemoryRef, PointerUsage, UNALIASED, is_dereferenceable, strip_offsets, underlying_pointer,
+};
 pub use assumptions::{Assumptions, Relation};
 pub use bits::{KnownBits, low_mask, sign_bit, to_signed};
 pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};

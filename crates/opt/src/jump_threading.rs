@@ -10,10 +10,12 @@ use crate::dead_code::erase_value_if_dead;
 use crate::duplicate::{Duplicate, copy_cost, repair_uses};
 use crate::fold;
 use crate::hints::{LIKELY, UNLIKELY};
+use crate::passes::is_for_size;
 use crate::simplify::assume_edge;
 
 /// The largest block that is copied, its comparison and branch included.
 const MAX_COST: i32 = 8;
+const MAX_COST_FOR_SIZE: i32 = 2;
 /// Copies of one block become edges of the next, so their number needs a bound.
 const MAX_EDGES: usize = 48;
 /// How many dominators of a predecessor are asked what they prove.
@@ -75,7 +77,8 @@ impl Threader<'_, '_> {
         {
             return;
         }
-        let Some(cost) = copy_cost(self.editor, &[block], MAX_COST) else { return };
+        let limit = if is_for_size(self.editor) { MAX_COST_FOR_SIZE } else { MAX_COST };
+        let Some(cost) = copy_cost(self.editor, &[block], limit) else { return };
         // Each edge with the successor that it leads to. `None` takes the branch along, onto a condition of its own.
         let mut outcomes: SmallVec<[(Option<u32>, Edge); 4]> = SmallVec::new();
         let tests_phi =

@@ -147,6 +147,12 @@ pub(crate) fn is_optimizable(cx: &Context, function: Global) -> bool {
     !attrs.has(AttrKind::OptNone) && !attrs.has(AttrKind::Naked) && !attrs.has(AttrKind::PresplitCoroutine)
 }
 
+/// Whether the function asks for small code rather than fast code.
+pub(crate) fn is_for_size(editor: &Editor<'_>) -> bool {
+    let attrs = &editor.cx.function_attrs(editor.global()).function;
+    attrs.has(AttrKind::OptSize) || attrs.has(AttrKind::MinSize)
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("unknown pass '{0}'; the passes are {names}", names = pass_names().collect::<Vec<_>>().join(", "))]
 pub struct UnknownPass(pub String);
@@ -173,6 +179,7 @@ pub fn run_passes_with(module: &mut Module, names: &str, options: &Options) -> R
         }
         MODULE_PASSES.iter().filter(|pass| pass.0 == name).for_each(|pass| pass.1(module, &runner));
     }
+    module::variables::remove_marks(&mut module.context);
     module.declare_externals();
     Ok(())
 }

@@ -38,6 +38,7 @@ pub fn optimize(module: &mut Module, options: &Options) {
             }
         });
         dead_globals::remove(module);
+        variables::remove_marks(&mut module.context);
     }
     module.declare_externals();
 }
@@ -76,8 +77,7 @@ fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
         runner.run(editor, &[CLEAN_CFG, CANONICAL_LOOPS]);
     }
     runner.run(editor, &[LICM]);
-    let may_grow = matches!(runner.options.level, Level::O2 | Level::O3)
-        && !editor.cx.function_attrs(editor.global()).function.has(AttrKind::OptSize);
+    let may_grow = matches!(runner.options.level, Level::O2 | Level::O3) && !is_for_size(editor);
     let mut has_changed =
         may_grow && runner.run(editor, &[UNSWITCH]) && runner.run(editor, &[CLEAN_CFG, CANONICAL_LOOPS]);
     has_changed |= runner.run(editor, &[WIDEN]);

@@ -7,7 +7,10 @@ use rustc_hash::FxHashMap;
 use super::for_each_loop;
 use crate::duplicate::{Duplicate, copy_cost, repair_uses};
 
+use crate::passes::is_for_size;
+
 const MAX_HEADER_COST: i32 = 16;
+const MAX_HEADER_COST_FOR_SIZE: i32 = 3;
 
 pub(crate) fn rotate(editor: &mut Editor<'_>) {
     let mut has_rotated = false;
@@ -28,8 +31,8 @@ fn rotate_loop(editor: &mut Editor<'_>, the_loop: Loop<'_>) -> bool {
     let (body, exit) = if the_loop.contains(first) { (first, second) } else { (second, first) };
     let is_top_tested =
         !the_loop.contains(exit) && editor.successors(latch).iter().all(|&next| the_loop.contains(next));
-    if !is_top_tested || editor.predecessors(body).len() != 1 || copy_cost(editor, &[header], MAX_HEADER_COST).is_none()
-    {
+    let limit = if is_for_size(editor) { MAX_HEADER_COST_FOR_SIZE } else { MAX_HEADER_COST };
+    if !is_top_tested || editor.predecessors(body).len() != 1 || copy_cost(editor, &[header], limit).is_none() {
         return false;
     }
     // Two copies of an invariant would meet in a phi, which hides that it is one.

@@ -10,6 +10,8 @@ use super::{for_each_loop, trip_count};
 use crate::build::Builder;
 use crate::duplicate::{Duplicate, copy_cost, repair_uses};
 
+use crate::passes::is_for_size;
+
 const MAX_UNROLLED_COST: i32 = 200;
 const MAX_REQUESTED_COST: i32 = 8000;
 /// The largest body that partial unrolling makes.
@@ -25,10 +27,10 @@ pub(crate) fn unroll_fully(editor: &mut Editor<'_>) {
         let is_requested = ["llvm.loop.unroll.full", "llvm.loop.unroll.enable"]
             .iter()
             .any(|name| the_loop.hint(editor.cx, editor, name).is_some());
-        let is_for_size = editor.cx.function_attrs(editor.global()).function.has(AttrKind::OptSize);
+
         let limit = if is_requested {
             MAX_REQUESTED_COST
-        } else if is_for_size {
+        } else if is_for_size(editor) {
             8
         } else {
             MAX_UNROLLED_COST

@@ -1,6 +1,7 @@
-//! Local variables that are never written become constants, and those never read lose their stores.
+//! Local variables that are never written become constants, those never read lose their stores,
+//! and those whose address goes nowhere are marked for alias analysis.
 
-use limpid_analysis::{Effects, PointerUsage, is_plain_access, underlying_pointer};
+use limpid_analysis::{Effects, PointerUsage, UNALIASED, is_plain_access, underlying_pointer};
 use limpid_ir::*;
 use rustc_hash::FxHashSet;
 
@@ -11,6 +12,7 @@ use crate::passes::{edit, edit_each, is_optimizable};
 struct Mention {
     variable: Global,
     access: Effects,
+    shares_address: bool,
     /// The function and the store, if the mention is the address of a plain store.
     store: Option<(Global, Inst)>,
 }
@@ -28,13 +30,16 @@ fn mentions(editor: &Editor<'_>) -> Vec<Mention> {
             collect_globals(cx, operand, &mut seen, &mut found);
             for variable in found.drain(..).filter(|&global| is_candidate(cx.global(global))) {
                 let is_address = underlying_pointer(cx, editor, operand) == variable.into();
-                let access = if is_address {
-                    PointerUsage::of_uses(editor, std::iter::once(Use { user, index })).access
-                } else {
-                    Effects::ARGS
-                };
+                let usage = is_address.then(|| PointerUsage::of_uses(editor, std::iter::once(Use { user, index })));
+                let (access, shares_address) =
+                    usage.map_or((Effects::ARGS, true), |usage| (usage.access, usage.is_lent));
                 let is_removable = index == 1 && is_plain_access(editor, user) && is_optimizable(cx, editor.global());
-                all.push(Mention { variable, access, store: is_removable.then(|| (editor.global(), user)) });
+                all.push(Mention {
+                    variable,
+                    access,
+                    shares_address,
+                    store: is_removable.then(|| (editor.global(), user)),
+                });
             }
             seen.clear();
         }
@@ -56,13 +61,18 @@ pub(crate) fn optimize(module: &mut Module) {
         accesses[mention.variable.index()] |=
             mention.access | if mention.store.is_some() { Effects::empty() } else { Effects::READS_ARGS };
     }
+    let mut is_shared = vec![false; cx.global_count()];
+    let shared = mentions.iter().filter(|mention| mention.shares_address).map(|mention| mention.variable);
+    shared.chain(in_constants).for_each(|global| is_shared[global.index()] = true);
     for (index, access) in accesses.iter().enumerate() {
         let data = cx.global_mut(Global::new(index));
         if is_candidate(data)
-            && !access.contains(Effects::WRITES_ARGS)
             && let GlobalKind::Variable(variable) = &mut data.kind
         {
-            variable.constant = true;
+            variable.constant = !access.contains(Effects::WRITES_ARGS);
+            if !is_shared[index] {
+                variable.attrs = variable.attrs.iter().cloned().chain([unaliased()]).collect();
+            }
         }
     }
     let unread = mentions.iter().filter(|mention| accesses[mention.variable.index()] == Effects::WRITES_ARGS);
@@ -70,6 +80,21 @@ pub(crate) fn optimize(module: &mut Module) {
     for group in stores.chunk_by(|first, second| first.0 == second.0) {
         if let Some(func) = &mut module.bodies[group[0].0.index()] {
             edit(&module.context, func, |editor| group.iter().for_each(|&(_, store)| editor.erase(store)));
+        }
+    }
+}
+
+fn unaliased() -> Attr {
+    Attr::String(UNALIASED.as_bytes().into(), Bytes::default())
+}
+
+/// Takes the marks off again, since whatever reads the module next may make them untrue.
+pub(crate) fn remove_marks(cx: &mut Context) {
+    for index in 0..cx.global_count() {
+        if let GlobalKind::Variable(variable) = &mut cx.global_mut(Global::new(index)).kind
+            && variable.attrs.string(UNALIASED).is_some()
+        {
+            variable.attrs = variable.attrs.iter().filter(|&attr| *attr != unaliased()).cloned().collect();
         }
     }
 }

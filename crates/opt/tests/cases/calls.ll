@@ -203,3 +203,22 @@ define double @f(double %x) {
   %r = call double @sqrt(double %x)
   ret double %r
 }
+
+;; only a variable whose address is lent can be reached through a parameter: O2
+; has: load i32, ptr @lent
+; has: ret i32
+; lacks: load i32, ptr @kept
+; lacks: limpid-
+@kept = internal global i32 0
+@lent = internal global i32 0
+declare void @borrow(ptr captures(none))
+define i32 @f(ptr %p) {
+  store i32 1, ptr @kept
+  store i32 2, ptr @lent
+  store i32 3, ptr %p
+  %a = load i32, ptr @kept
+  %b = load i32, ptr @lent
+  call void @borrow(ptr @lent)
+  %r = add i32 %a, %b
+  ret i32 %r
+}
