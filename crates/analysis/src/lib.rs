@@ -7,6 +7,7 @@ mod effects;
 mod facts;
 mod induction;
 mod range;
+mod reachability;
 mod type_aliasing;
 mod uniformity;
 
@@ -19,5 +20,6 @@ pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};
 pub use facts::{Facts, tracked_width};
 pub use induction::{CountedExit, Induction, Loop};
 pub use range::Range;
+pub use reachability::can_follow;
 pub use type_aliasing::tags_may_alias;
-pub use uniformity::{TemporalUse, Uniformity};
+pub use uniformity::{Cause, KERNEL_BODY, TemporalUse, Uniformity, is_gpu};

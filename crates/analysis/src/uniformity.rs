@@ -9,6 +9,29 @@ use limpid_graph::{ControlDivergence, Cycle, CycleInfo, DomTree};
 use limpid_ir::*;
 
 use sources::{Gpu, Nature};
+pub use sources::{KERNEL_BODY, is_gpu};
+
+/// The first reason found for an instruction to be divergent.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Cause {
+    Source,
+    Operand(Inst),
+    /// It is a phi where the paths from this branch meet.
+    Join(Inst),
+    /// It uses a value from a cycle that this branch makes threads leave apart.
+    Exit(Inst),
+    /// It is in a cycle that this branch makes threads enter apart.
+    Irreducible(Inst),
+}
+
+impl Cause {
+    pub fn earlier(self) -> Option<Inst> {
+        match self {
+            Cause::Source => None,
+            Cause::Operand(inst) | Cause::Join(inst) | Cause::Exit(inst) | Cause::Irreducible(inst) => Some(inst),
+        }
+    }
+}
 
 /// A value that each thread may have taken from a different iteration of `cycle`.
 #[derive(Clone, Copy, Debug)]
@@ -16,12 +39,14 @@ pub struct TemporalUse {
     pub value: Inst,
     pub user: Inst,
     pub cycle: Cycle,
+    /// The divergent branch that makes threads leave `cycle` apart.
+    pub branch: Inst,
 }
 
 #[derive(Default)]
 pub struct Uniformity {
-    /// By [`Inst::index`]. For a terminator, whether threads can take different successors.
-    is_divergent: Vec<bool>,
+    /// By [`Inst::index`]. A terminator is divergent if threads can take different successors.
+    causes: Vec<Option<Cause>>,
     /// Irreducible cycles of which every value is taken to be divergent.
     pub assumed_divergent: Vec<Cycle>,
     pub divergent_exits: Vec<Cycle>,
@@ -31,8 +56,28 @@ pub struct Uniformity {
 impl Uniformity {
     /// On a target without threads in lockstep, everything is uniform.
     pub fn new(cx: &Context, function: &Function, dominators: &DomTree, cycles: &CycleInfo) -> Uniformity {
-        let result = Uniformity { is_divergent: vec![false; function.inst_count()], ..Uniformity::default() };
-        let Some(gpu) = Gpu::of(cx, function) else { return result };
+        Uniformity::on(Gpu::of(cx, function), cx, function, dominators, cycles)
+    }
+
+    /// As [`Uniformity::new`], but calls of OpenCL's and the device libraries' functions mean what their names say.
+    pub fn knowing_libraries(
+        cx: &Context,
+        function: &Function,
+        dominators: &DomTree,
+        cycles: &CycleInfo,
+    ) -> Uniformity {
+        Uniformity::on(Gpu::of(cx, function).map(Gpu::knowing_libraries), cx, function, dominators, cycles)
+    }
+
+    fn on(
+        gpu: Option<Gpu<'_>>,
+        cx: &Context,
+        function: &Function,
+        dominators: &DomTree,
+        cycles: &CycleInfo,
+    ) -> Uniformity {
+        let result = Uniformity { causes: vec![None; function.inst_count()], ..Uniformity::default() };
+        let Some(gpu) = gpu else { return result };
         let mut solver = Solver {
             cx,
             function,
@@ -49,7 +94,7 @@ impl Uniformity {
         for inst in function.params().chain(placed(function)) {
             match gpu.nature(inst) {
                 Nature::AlwaysUniform => solver.is_always_uniform[inst.index()] = true,
-                Nature::Divergent => solver.mark(inst),
+                Nature::Divergent => solver.mark(inst, Cause::Source),
                 Nature::LikeOperands => {}
             }
         }
@@ -58,11 +103,15 @@ impl Uniformity {
     }
 
     pub fn is_divergent(&self, value: Value) -> bool {
-        value.as_inst().is_some_and(|inst| self.is_divergent[inst.index()])
+        value.as_inst().is_some_and(|inst| self.cause(inst).is_some())
+    }
+
+    pub fn cause(&self, inst: Inst) -> Option<Cause> {
+        self.causes[inst.index()]
     }
 
     pub fn has_divergence(&self) -> bool {
-        self.is_divergent.contains(&true)
+        self.causes.iter().any(Option::is_some)
     }
 }
 
@@ -110,17 +159,15 @@ struct Solver<'a> {
 }
 
 impl Solver<'_> {
-    fn mark(&mut self, inst: Inst) {
-        if !self.is_always_uniform[inst.index()]
-            && !std::mem::replace(&mut self.result.is_divergent[inst.index()], true)
-        {
+    fn mark(&mut self, inst: Inst, cause: Cause) {
+        if !self.is_always_uniform[inst.index()] && self.result.cause(inst).is_none() {
+            self.result.causes[inst.index()] = Some(cause);
             self.pending.push(inst);
         }
     }
-
     fn solve(&mut self) {
         while let Some(inst) = self.pending.pop() {
-            self.users.of(inst).into_iter().for_each(|user| self.mark(user));
+            self.users.of(inst).into_iter().for_each(|user| self.mark(user, Cause::Operand(inst)));
             if let Some(block) = self.function.block_of(inst).filter(|_| self.function.op(inst).is_terminator()) {
                 self.spread_from_branch(block);
             }
@@ -129,7 +176,7 @@ impl Solver<'_> {
 
     fn spread_from_branch(&mut self, branch: Block) {
         let function = self.function;
-        let mut effects = self.control.effects_of(branch);
+        let (mut effects, branch) = (self.control.effects_of(branch), function.terminator(branch));
         for phi in effects.joins.into_iter().flat_map(|join| function.phis(join)) {
             let mut choices = function
                 .operands(phi)
@@ -137,22 +184,22 @@ impl Solver<'_> {
                 .filter(|&&value| value != phi.into() && !self.cx.is_undef_or_poison(value));
             let first = choices.next();
             if choices.any(|other| Some(other) != first) {
-                self.mark(phi);
+                self.mark(phi, Cause::Join(branch));
             }
         }
         effects.unconverged_cycles.sort_by_key(|&cycle| std::cmp::Reverse(self.cycles.depth(cycle)));
-        effects.unconverged_cycles.into_iter().for_each(|cycle| self.assume_divergent(cycle));
+        effects.unconverged_cycles.into_iter().for_each(|cycle| self.assume_divergent(cycle, branch));
         for cycle in effects.left_cycles {
             if !std::mem::replace(&mut self.has_divergent_exit[cycle.index()], true) {
                 self.result.divergent_exits.push(cycle);
                 if !self.is_assumed[cycle.index()] {
-                    self.spread_out_of(cycle);
+                    self.spread_out_of(cycle, branch);
                 }
             }
         }
     }
 
-    fn assume_divergent(&mut self, cycle: Cycle) {
+    fn assume_divergent(&mut self, cycle: Cycle, branch: Inst) {
         if self.is_assumed[cycle.index()] {
             return;
         }
@@ -162,11 +209,14 @@ impl Solver<'_> {
             if let Some(inner) = cycles.innermost(block) {
                 self.is_assumed[inner.index()] = true;
             }
-            function.insts(block).filter(|&inst| !function.op(inst).is_terminator()).for_each(|inst| self.mark(inst));
+            function
+                .insts(block)
+                .filter(|&inst| !function.op(inst).is_terminator())
+                .for_each(|inst| self.mark(inst, Cause::Irreducible(branch)));
         }
     }
 
-    fn spread_out_of(&mut self, cycle: Cycle) {
+    fn spread_out_of(&mut self, cycle: Cycle, branch: Inst) {
         let (function, cycles) = (self.function, self.cycles);
         for &block in cycles.blocks(cycle) {
             // A value from any other block can only reach a phi on an exit edge.
@@ -180,11 +230,11 @@ impl Solver<'_> {
                     if *dominates_exit
                         .get_or_insert_with(|| exits.iter().any(|&exit| self.dominators.dominates(block, exit)))
                     {
-                        self.result.temporal_uses.push(TemporalUse { value, user, cycle });
+                        self.result.temporal_uses.push(TemporalUse { value, user, cycle, branch });
                     } else if !self.dominators.is_reachable(outside) {
                         continue;
                     }
-                    self.mark(user);
+                    self.mark(user, Cause::Exit(branch));
                 }
             }
         }

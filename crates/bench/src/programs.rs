@@ -70,7 +70,7 @@ const PROGRAMS: &[Entry] = &[
         arguments: &[],
     },
     Entry {
-        name: "lz4",
+        name: "liblz4",
         package: "lz4-sys",
         source_directories: &["liblz4/lib"],
         skipped: &[],

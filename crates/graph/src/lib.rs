@@ -4,10 +4,12 @@ mod cfg;
 mod cycles;
 mod divergence;
 mod dominators;
+mod reachability;
 mod traversal;
 
 pub use cfg::{Block, Cfg};
 pub use cycles::{Cycle, CycleInfo};
 pub use divergence::{BranchEffects, ControlDivergence};
 pub use dominators::{DomTree, IteratedFrontier};
+pub use reachability::{can_reach, deciding_branches};
 pub use traversal::{reverse_postorder, strongly_connected_components};

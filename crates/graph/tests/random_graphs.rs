@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use cranelift_entity::EntityRef;
-use limpid_graph::{Block, Cfg, CycleInfo, DomTree, IteratedFrontier, strongly_connected_components};
+use limpid_graph::{
+    Block, Cfg, CycleInfo, DomTree, IteratedFrontier, can_reach, deciding_branches, strongly_connected_components,
+};
 
 type Set = BTreeSet<Block>;
 
@@ -182,4 +184,29 @@ fn deep_irreducible_nests_need_no_stack() {
     assert_eq!(info.block_depth(Block::new(depth + 1)), depth as u32);
     assert!(info.cycles().all(|cycle| !info.is_reducible(cycle)));
     assert!(DomTree::new(&graph).is_reachable(Block::new(depth)));
+}
+
+#[test]
+fn reachability_matches_a_plain_search() {
+    let mut random = fastrand::Rng::with_seed(0);
+    for graph in random_graphs() {
+        let cycles = CycleInfo::new(&graph);
+        let excluded: Vec<_> = graph.all().into_iter().filter(|_| random.u8(..8) == 0).collect();
+        let allowed = &graph.all() - &excluded.iter().copied().collect();
+        for start in graph.all() {
+            let passed = graph.reach(&[start], &allowed);
+            for target in graph.all() {
+                let expected = start == target || passed.iter().any(|&block| graph.successors(block).contains(&target));
+                assert_eq!(can_reach(&graph, &cycles, &[start], target, &excluded), expected);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_branch_decides_the_blocks_before_its_paths_meet() {
+    // A diamond, and then a loop that block 5 leaves.
+    let graph = Graph::new(7, &[(0, 1), (0, 2), (1, 3), (2, 3), (3, 4), (4, 5), (5, 4), (5, 6)]);
+    let deciders = deciding_branches(&graph, [0, 5].map(Block::new).into_iter());
+    assert_eq!(deciders, [None, Some(0), Some(0), None, Some(5), Some(5), None].map(|branch| branch.map(Block::new)));
 }

@@ -12,6 +12,7 @@
 pub mod commands;
 mod diagnostic;
 pub mod driver;
+mod explain;
 mod input;
 mod output;
 mod passes;

@@ -1,6 +1,7 @@
 //! Cycles, uniformity and the passes that reshape control flow, on seeded random graphs.
 
 mod sandbox;
+mod threads;
 
 use std::fmt::Write;
 
@@ -105,6 +106,15 @@ fn cycles_and_uniformity_agree_with_llvm() {
     let sandbox = random_graphs("target datalayout = \"A5\"\ntarget triple = \"amdgcn-amd-amdhsa\"");
     assert_same_report(&sandbox, "cycles");
     assert_same_report(&sandbox, "uniformity");
+}
+
+#[test]
+fn threads_agree_on_every_uniform_value() {
+    let sandbox = random_graphs("target datalayout = \"A5\"\ntarget triple = \"amdgcn-amd-amdhsa\"");
+    let module = limpid::Input::read(&sandbox.path("graphs.ll")).unwrap().load(None).unwrap();
+    let compared: usize =
+        module.bodies.iter().flatten().map(|function| threads::simulate(&module.context, function)).sum();
+    assert!(compared > 100 * FUNCTIONS, "only {compared} values were compared");
 }
 
 #[test]

@@ -121,8 +121,22 @@ impl<'o> Runner<'o> {
     /// Runs each optional pass, and returns whether any changed the function.
     pub fn run(&self, editor: &mut Editor<'_>, passes: &[Pass]) -> bool {
         let is_allowed = || self.options.pass_limit.is_none_or(|limit| self.started.fetch_add(1, Relaxed) < limit);
-        passes.iter().fold(false, |has_changed, &pass| (is_allowed() && self.insist(editor, pass)) | has_changed)
+        passes.iter().fold(false, |has_changed, &pass| {
+            (keeps_convergence(editor, pass) && is_allowed() && self.insist(editor, pass)) | has_changed
+        })
     }
+}
+
+/// On a GPU, whether `pass` is sure to leave each convergent call with the same threads, and each use in its cycle.
+fn keeps_convergence(editor: &Editor<'_>, pass: Pass) -> bool {
+    const HARMLESS: &[Pass] = &[SROA, SIMPLIFY, GVN, DCE, DSE, LOWER_HINTS, LOWER_SWITCH, FIX_IRREDUCIBLE];
+    if !limpid_analysis::is_gpu(editor.cx) || HARMLESS.iter().any(|harmless| harmless.name == pass.name) {
+        return true;
+    }
+    let is_convergent = |inst| {
+        limpid_analysis::CallAttrs::of(editor.cx, editor, inst).is_some_and(|attrs| attrs.has(AttrKind::Convergent))
+    };
+    pass.name != SINK.name && !editor.blocks().flat_map(|block| editor.insts(block)).any(is_convergent)
 }
 
 /// Edits `func`, and compacts it if that changed it.

@@ -78,7 +78,42 @@ const AMDGPU_INTRINSICS: &[(Nature, &[&str])] = &[
 /// Both targets number these two alike. A generic pointer may point into a thread's private memory.
 const PRIVATE_SPACES: [u32; 2] = [0, 5];
 
+/// Starts of the names of functions whose result is the same for a whole work group, given the same arguments.
+const GROUP_QUERIES: &[&str] = &[
+    "_Z12get_group_id",
+    "_Z12get_work_dim",
+    "_Z14get_local_size",
+    "_Z14get_num_groups",
+    "_Z15get_global_size",
+    "_Z17get_global_offset",
+    "_Z23get_enqueued_local_size",
+    "_Z18get_sub_group_size",
+    "_Z18get_num_sub_groups",
+    "_Z3min",
+    "_Z3max",
+    "_Z3abs",
+    "_Z5clamp",
+    "__ockl_get_group_id",
+    "__ockl_get_local_size",
+    "__ockl_get_num_groups",
+    "__ockl_get_global_size",
+    "__ocml_",
+    "__nv_",
+    "llvm.nvvm.read.ptx.sreg.ctaid.",
+    "llvm.nvvm.read.ptx.sreg.nctaid.",
+    "llvm.nvvm.read.ptx.sreg.ntid.",
+    "llvm.nvvm.read.ptx.sreg.warpsize",
+];
+
+/// Clang makes an OpenCL kernel a stub that calls a function with this before its name.
+pub const KERNEL_BODY: &str = "__clang_ocl_kern_imp_";
+
+pub fn is_gpu(cx: &Context) -> bool {
+    cx.triple.starts_with("amdgcn") || cx.triple.starts_with("nvptx")
+}
+
 pub struct Gpu<'a> {
+    knows_libraries: bool,
     cx: &'a Context,
     function: &'a Function,
     is_amd: bool,
@@ -89,16 +124,32 @@ pub struct Gpu<'a> {
 impl<'a> Gpu<'a> {
     /// `None` unless several threads can run the function together.
     pub fn of(cx: &'a Context, function: &'a Function) -> Option<Gpu<'a>> {
-        let is_amd = cx.triple.starts_with("amdgcn");
-        if !is_amd && !cx.triple.starts_with("nvptx") {
-            return None;
-        }
+        let is_amd = is_gpu(cx).then(|| cx.triple.starts_with("amdgcn"))?;
         let required = cx.global(function.global()).attachment(cx.md_kind(b"reqd_work_group_size"));
         let sizes = required
             .and_then(|md| cx.node(md)?.operands().map(|size| cx.md_unsigned(size?)).collect::<Option<Vec<_>>>());
-        let gpu = Gpu { cx, function, is_amd, group_size: sizes.and_then(|sizes| sizes.try_into().ok()) };
+        let gpu = Gpu {
+            knows_libraries: false,
+            cx,
+            function,
+            is_amd,
+            group_size: sizes.and_then(|sizes| sizes.try_into().ok()),
+        };
         let is_single_thread = gpu.group_size == Some([1; 3]) || gpu.attribute("amdgpu-flat-work-group-size") == b"1,1";
         (!is_amd || !is_single_thread).then_some(gpu)
+    }
+
+    pub fn knowing_libraries(self) -> Self {
+        Gpu { knows_libraries: true, ..self }
+    }
+
+    fn is_library_call(&self, call: Inst) -> bool {
+        let Some(callee) = self.function.operand(call, 0).as_global().filter(|_| self.knows_libraries) else {
+            return false;
+        };
+        let name = &self.cx.global(callee).name;
+        let is_portable = name.starts_with(b"llvm.") && !name.starts_with(b"llvm.nvvm.") && !self.is_amd;
+        is_portable || GROUP_QUERIES.iter().any(|start| name.starts_with(start.as_bytes()))
     }
 
     fn attribute(&self, key: &str) -> &'a [u8] {
@@ -118,6 +169,7 @@ impl<'a> Gpu<'a> {
             // Threads take turns, so each sees what another left.
             Op::AtomicRmw(..) | Op::CmpXchg(..) => Divergent,
             Op::Store(access) | Op::Fence(access) => divergent_if(!self.is_amd && access.is_atomic()),
+            Op::Call(..) if self.is_library_call(inst) => LikeOperands,
             Op::Call(_, site) | Op::Invoke(site) => self.call(inst, site),
             Op::ExtractValue if self.is_amd && self.is_scalar_member(inst) => AlwaysUniform,
             Op::LShr | Op::AShr | Op::And if self.is_amd && self.is_wave_number(inst) => AlwaysUniform,
@@ -130,6 +182,7 @@ impl<'a> Gpu<'a> {
         let global = self.function.global();
         let attrs = self.cx.function_attrs(global).param(index);
         match self.cx.global(global).as_function().map_or(0, |header| header.conv.0) {
+            _ if self.knows_libraries && self.cx.global(global).name.starts_with(KERNEL_BODY.as_bytes()) => true,
             // ptx_kernel
             71 => !self.is_amd,
             _ if !self.is_amd => self.is_annotated_kernel(),

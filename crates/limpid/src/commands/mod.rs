@@ -1,6 +1,7 @@
 //! The subcommands of `limpid`.
 
 mod compile;
+mod explain;
 mod llc;
 mod machine;
 mod opt;
@@ -30,6 +31,9 @@ enum Command {
     Opt(opt::Arguments),
     /// Generates code for IR without optimizing the IR, like LLVM's llc.
     Llc(llc::Arguments),
+    /// Tells what the compiler knows about a module, by source line.
+    #[command(subcommand)]
+    Explain(explain::Topic),
 }
 
 #[derive(clap::Args)]
@@ -84,6 +88,7 @@ pub fn main() -> ExitCode {
             Ok(Command::Compile(arguments)) => arguments.execute()?,
             Ok(Command::Opt(arguments)) => arguments.execute()?,
             Ok(Command::Llc(arguments)) => arguments.execute()?,
+            Ok(Command::Explain(topic)) => topic.execute()?,
             Ok(Command::Run(arguments)) => return arguments.execute(),
             Err(usage) => {
                 usage.print()?;
@@ -96,7 +101,8 @@ pub fn main() -> ExitCode {
 
 /// Gives long options two dashes and short ones one, whichever they were written with.
 fn normalize_dashes(grammar: &clap::Command, mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let grammar = arguments.get(1).and_then(|name| grammar.find_subcommand(name)).unwrap_or(grammar);
+    let grammar =
+        arguments.iter().skip(1).take(2).fold(grammar, |outer, name| outer.find_subcommand(name).unwrap_or(outer));
     let longs = grammar
         .get_arguments()
         .flat_map(|option| option.get_long().into_iter().chain(option.get_all_aliases().into_iter().flatten()));

@@ -1,0 +1,5 @@
+//! Reports that tell what the compiler knows in terms of the source.
+
+pub mod divergence;
+mod divergence_page;
+mod source;
