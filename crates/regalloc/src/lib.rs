@@ -14,6 +14,8 @@ mod moves;
 mod numbering;
 mod occupancy;
 mod resolve;
+#[cfg(test)]
+mod resolve_tests;
 mod rewrite;
 mod split;
 mod variables;

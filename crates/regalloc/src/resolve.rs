@@ -149,10 +149,9 @@ impl Resolution {
         };
         let mut transfers = Vec::new();
         let mut add = |point: Point, from: Option<Stay>, to| {
-            // The moves for both halves of an instruction run at once, before it. A register that the variable
-            // only gets for the reading half does not hold it by then.
-            let is_arriving = point % 2 == 1 && from.is_some_and(|from| from.range.from == point - 1);
-            let from = if is_arriving && carries_over(point - 1) { self.stay_at(variable, point - 2) } else { from };
+            // The moves for both halves of an instruction run at once, before it, so each must read the place that
+            // the variable had before either.
+            let from = if point % 2 == 1 && carries_over(point - 1) { self.stay_at(variable, point - 2) } else { from };
             let frequency = func.blocks[numbering.block_at(point)].frequency;
             transfers.push(Transfer { site: Site::Before(point / 2), frequency, from, to });
         };
