@@ -295,6 +295,7 @@ impl Editor<'_> {
         let is_sound = |value: &Value| value.as_inst().is_none_or(|inst| is_available(self, inst));
         if matches!(data.kind, RecordKind::Assign(_)) || !data.values.iter().all(is_sound) {
             let mut data = data.clone();
+            data.values.iter().for_each(|&value| self.shorten_replacements(value));
             let is_declare = data.kind == RecordKind::Declare;
             let is_slot = |inst| matches!(self.op(inst), Op::Alloca(..)) && self.block_of(inst).is_some();
             self.salvage(&mut data, |inst| is_available(self, inst) || (is_declare && is_slot(inst)));

@@ -66,13 +66,22 @@ impl Editor<'_> {
     /// Follows replacements to the value that now stands for `value`.
     #[inline]
     pub fn resolve(&self, mut value: Value) -> Value {
-        while let Some(inst) = value.as_inst().filter(|&inst| self.op(inst) == Op::BitCast) {
+        while let Some(inst) = value.as_inst().filter(|&inst| matches!(self.op(inst), Op::BitCast)) {
             if self.block_of(inst).is_some() || self.value_type(self.operand(inst, 0)) != self.ty(inst) {
                 break;
             }
             value = self.operand(inst, 0);
         }
         value
+    }
+
+    /// Points every replacement on the way from `value` at the last, so that no chain is followed twice.
+    pub(super) fn shorten_replacements(&mut self, mut value: Value) {
+        let last = self.resolve(value);
+        while let Some(inst) = value.as_inst().filter(|_| value != last) {
+            let slot = self.func.insts[inst].start as usize;
+            value = std::mem::replace(&mut self.func.operands[slot], last);
+        }
     }
 
     fn word_width(&self, ty: Type) -> Option<u32> {

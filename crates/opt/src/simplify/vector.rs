@@ -18,7 +18,8 @@ impl Simplifier<'_, '_> {
                     self.cx.constant_member(mask, lane).and_then(|from| self.cx.as_unsigned(from)) == Some(lane.into())
                 };
                 let ty = self.editor.ty(inst);
-                (self.editor.value_type(first) == ty && (0..self.cx.member_count(ty)?).all(is_in_place))
+                let is_fixed = matches!(self.cx.compound(ty), Some(Compound::Vector { scalable: false, .. }));
+                (is_fixed && self.editor.value_type(first) == ty && (0..self.cx.member_count(ty)?).all(is_in_place))
                     .then_some(first)
             }
         }
