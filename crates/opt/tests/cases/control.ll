@@ -238,3 +238,32 @@ body:
 done:
   ret void
 }
+
+;; code sinks out of a loop unless threads may leave it apart: sink
+; has: define i32 @alone
+; has: done:
+; has: %r = mul
+; has: define i32 @together
+; has: %r = mul
+; has: done:
+declare i1 @more()
+define i32 @alone(i32 %x) {
+entry:
+  br label %body
+body:
+  %r = mul i32 %x, %x
+  %again = call i1 @more()
+  br i1 %again, label %body, label %done
+done:
+  ret i32 %r
+}
+define i32 @together(i32 %x) convergent {
+entry:
+  br label %body
+body:
+  %r = mul i32 %x, %x
+  %again = call i1 @more()
+  br i1 %again, label %body, label %done
+done:
+  ret i32 %r
+}
