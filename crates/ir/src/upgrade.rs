@@ -221,7 +221,8 @@ impl Upgrade {
                 editor.replace_uses(inst, has_left.into());
             }
         }
-        let attrs = self.change.attrs(cx, site.attrs, new, align);
+        let old_attrs = if self.is_sized_lifetime_marker() { Attrs::default() } else { site.attrs };
+        let attrs = self.change.attrs(cx, old_attrs, new, align);
         let site = cx.intern_call_site(CallSiteData { signature: self.new_type, attrs, ..site.clone() });
         let data = &mut function.insts[inst];
         (data.op, data.ty) = (cx.call_op(callee.into(), site), new.result);

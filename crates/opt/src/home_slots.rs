@@ -4,8 +4,11 @@
 //! replaced in its stead. The original memory becomes the variable's *home*: it is written once for each assignment,
 //! by a volatile store that later passes must keep and that nothing waits for, and only a debugger reads it.
 
+mod prune;
+
 use limpid_analysis::strip_offsets;
 use limpid_ir::*;
+pub(crate) use prune::{prune_early, prune_late};
 use rustc_hash::FxHashMap;
 
 /// Larger variables seldom become registers, and writing them twice would gain nothing.
@@ -17,7 +20,9 @@ pub(crate) fn run(editor: &mut Editor<'_>) {
     variables.dedup();
     variables.retain(|&variable| match editor.op(variable) {
         Op::Alloca(_, ty) => {
-            editor.block_of(variable).is_some() && editor.cx.size_of(ty) <= LARGEST && !is_home(editor, variable)
+            editor.block_of(variable).is_some()
+                && editor.cx.size_of(ty) <= LARGEST
+                && !is_home(editor.cx, editor, variable)
         }
         _ => false,
     });
@@ -36,9 +41,8 @@ pub(crate) fn run(editor: &mut Editor<'_>) {
     }
 }
 
-fn is_home(editor: &Editor<'_>, alloca: Inst) -> bool {
-    let cx = editor.cx;
-    let annotation = cx.attachment(editor.attachments(alloca), MdKind::ANNOTATION);
+fn is_home(cx: &Context, func: &Function, alloca: Inst) -> bool {
+    let annotation = cx.attachment(func.attachments(alloca), MdKind::ANNOTATION);
     annotation.and_then(|list| cx.md_string(cx.node(list)?.operand(0)?)) == Some(ANNOTATION)
 }
 
@@ -47,10 +51,10 @@ fn destination(op: Op) -> Option<usize> {
     matches!(op, Op::Store(_) | Op::Call(Intrinsic::Memcpy | Intrinsic::Memmove | Intrinsic::Memset, _)).then_some(1)
 }
 
-fn writes_to_home(editor: &Editor<'_>, inst: Inst) -> bool {
-    let base = destination(editor.op(inst))
-        .and_then(|position| strip_offsets(editor.cx, editor, editor.operand(inst, position)).0.as_inst());
-    base.is_some_and(|base| matches!(editor.op(base), Op::Alloca(..)) && is_home(editor, base))
+pub(crate) fn writes_to_home(cx: &Context, func: &Function, inst: Inst) -> bool {
+    let position = destination(func.op(inst));
+    let base = position.and_then(|position| strip_offsets(cx, func, func.operand(inst, position)).0.as_inst());
+    base.is_some_and(|base| matches!(func.op(base), Op::Alloca(..)) && is_home(cx, func, base))
 }
 
 /// All that computes an address in `variable`, each before its users, or reads or writes it. `None` if it escapes.
@@ -63,12 +67,13 @@ fn accesses(editor: &Editor<'_>, variable: Inst) -> Option<Vec<Inst>> {
             match op {
                 Op::Call(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd, _) => continue,
                 // A pointer to the variable is to be seen pointing to its home.
-                Op::Store(_) if operands[0] == pointer.into() && writes_to_home(editor, user) => continue,
+                Op::Store(_) if operands[0] == pointer.into() && writes_to_home(editor.cx, editor, user) => continue,
                 Op::Gep(_) if operands[1..].iter().all(|index| index.is_constant()) => pointers.push(user),
                 Op::Load(access) if !access.is_atomic() && !is_volatile => {}
                 Op::Store(access) if !access.is_atomic() && !is_volatile && operands[0] != pointer.into() => {}
                 Op::Call(..)
-                    if destination(op).is_some() && (operands[4] == Value::FALSE || writes_to_home(editor, user)) => {}
+                    if destination(op).is_some()
+                        && (operands[4] == Value::FALSE || writes_to_home(editor.cx, editor, user)) => {}
                 _ => return None,
             }
             found.push(user);

@@ -59,7 +59,10 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     }
     // At -Og every frame stays, and so does every store to a variable.
     let may_discard = runner.options.level != Level::Og;
-    runner.run(editor, if may_discard { &[DCE, FLATTEN_CFG, TAIL_RECURSION] } else { &[DCE, FLATTEN_CFG] });
+    runner.run(
+        editor,
+        if may_discard { &[DCE, FLATTEN_CFG, TAIL_RECURSION] } else { &[PRUNE_HOMES_EARLY, DCE, FLATTEN_CFG] },
+    );
     if editor.has_cycles() {
         optimize_loops(editor, runner);
     }
@@ -67,7 +70,8 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     if (may_discard && runner.run(editor, &[DSE])) || has_changed {
         runner.run(editor, &[DCE, FLATTEN_CFG]);
     }
-    runner.run(editor, if may_discard { &[MERGE_STORES, SQUARE_ROOTS, SINK, TAIL_CALLS] } else { &[SINK] });
+    runner
+        .run(editor, if may_discard { &[MERGE_STORES, SQUARE_ROOTS, SINK, TAIL_CALLS] } else { &[SINK, PRUNE_HOMES] });
 }
 
 fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {

@@ -78,7 +78,7 @@ fn check(seed: u64, tally: &mut Tally, transform: impl FnOnce(&mut Module)) {
 fn pipelines_keep_behavior_and_variables() {
     let mut tally = Tally::default();
     for seed in seeds(0..600) {
-        let level = [Level::O2, Level::O3, Level::Os, Level::O2, Level::O1][seed as usize % 5];
+        let level = [Level::O2, Level::O3, Level::Os, Level::O2, Level::O1, Level::Og][seed as usize % 6];
         check(seed, &mut tally, |module| optimize(module, &verifying(level)));
     }
     assert!(tally.runs > seeds(0..600).count() * 2, "only {} runs were defined", tally.runs);

@@ -12,6 +12,7 @@ fn run_case(case: &str) -> Result<(), String> {
     limpid_verify::verify_module(&module).map_err(|error| format!("{title}: before: {error}"))?;
     match title.rsplit_once(": ").unwrap().1 {
         "O0" => optimize(&mut module, &Options::new(Level::O0)),
+        "Og" => optimize(&mut module, &Options::new(Level::Og)),
         "O2" => optimize(&mut module, &Options::new(Level::O2)),
         passes => run_passes(&mut module, passes).unwrap(),
     }
@@ -46,6 +47,12 @@ fn control_flow_and_loops() {
 #[test]
 fn calls_and_globals() {
     run_file(include_str!("cases/calls.ll"));
+}
+
+#[test]
+fn debug_records_and_home_slots() {
+    let metadata = include_str!("cases/debug-metadata.ll");
+    run_file(&include_str!("cases/debug.ll").replace("; metadata\n", metadata));
 }
 
 #[test]

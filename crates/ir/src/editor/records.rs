@@ -51,6 +51,11 @@ impl Editor<'_> {
         self.declarations_where(|record| record.kind == RecordKind::Declare || is_indirect(record))
     }
 
+    /// The record that `declaration` was found in.
+    pub fn declared(&self, declaration: &Declaration) -> &DebugRecord {
+        self.record(declaration.record)
+    }
+
     fn declarations_where(&self, is_wanted: impl Fn(&DebugRecord) -> bool) -> Vec<Declaration> {
         let records = self.func.records.iter().filter(|(_, entry)| is_wanted(&entry.0));
         let mut all: Vec<Declaration> = records.filter_map(|(record, _)| self.describe(record)).collect();
@@ -194,16 +199,34 @@ impl Editor<'_> {
         }
     }
 
+    /// Deletes the records for which `is_unwanted` holds.
+    pub fn erase_records(&mut self, is_unwanted: impl Fn(Record) -> bool) {
+        for inst in (0..self.inst_count()).map(Inst::new) {
+            if self.records_before(inst).any(&is_unwanted) {
+                let kept: SmallVec<[Record; 8]> = self.records_before(inst).filter(|&id| !is_unwanted(id)).collect();
+                for (&record, &next) in kept.iter().zip(kept.iter().cycle().skip(1)) {
+                    self.func.records[record].1 = next;
+                }
+                self.func.insts[inst].last_record = kept.last().copied().into();
+                self.edit_count += 1;
+            }
+        }
+    }
+
+    /// The variable, inlined copy and fragment to which `record` gives a value, if it does.
+    #[inline]
+    pub fn assigned_part(&self, record: &DebugRecord) -> Option<(Md, Option<Md>, &[u64])> {
+        let fragment = split_fragment(self.cx.expression(record.expression?)).1;
+        matches!(record.kind, RecordKind::Value | RecordKind::Assign(_))
+            .then(|| (record.variable, self.location(record.loc).inlined_at, fragment))
+    }
+
     /// Drops each value of an unbroken run that a later one overwrites.
     pub(super) fn drop_overwritten(&self, run: &mut SmallVec<[DebugRecord; 4]>) {
         if run.len() < 2 {
             return;
         }
-        let key = |record: &DebugRecord| {
-            let fragment = split_fragment(self.cx.expression(record.expression?)).1;
-            (record.kind == RecordKind::Value)
-                .then(|| (record.variable, self.location(record.loc).inlined_at, fragment))
-        };
+        let key = |record: &DebugRecord| self.assigned_part(record).filter(|_| record.kind == RecordKind::Value);
         if run.len() <= 8 {
             let mut index = 0;
             while index + 1 < run.len() {

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Summary;
 use crate::fold;
+use crate::home_slots::writes_to_home;
 
 /// The cost of a call beyond its arguments, in instructions.
 const CALL_COST: i32 = 4;
@@ -157,6 +158,7 @@ fn fold_inst(constants: &[Option<Value>], cx: &Context, callee: &Function, inst:
 fn cost_of(constants: &[Option<Value>], cx: &Context, callee: &Function, inst: Inst, slots: &[Value]) -> i32 {
     let operands = callee.operands(inst);
     match callee.op(inst) {
+        Op::Store(_) if callee.flags(inst).contains(Flags::VOLATILE) && writes_to_home(cx, callee, inst) => 0,
         Op::Load(_) | Op::Store(_) => {
             i32::from(slots.is_empty() || !slots.contains(&strip_offsets(cx, callee, operands[operands.len() - 1]).0))
         }

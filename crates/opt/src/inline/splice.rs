@@ -96,6 +96,8 @@ impl Splicer<'_, '_, '_> {
             let copy =
                 self.editor.insert(first, callee.op(slot), callee.ty(slot), Flags::empty(), callee.operands(slot));
             self.editor.set_loc(copy, None);
+            self.editor.set_attachments(copy, callee.attachments(slot));
+            self.editor.retain_attachments(copy, |kind, _| kind == MdKind::ANNOTATION);
             self.values[slot.index()] = Some(copy.into());
             let marked: &rustc_hash::FxHashSet<Value> = marked.get_or_insert_with(|| {
                 let markers = (0..callee.inst_count())

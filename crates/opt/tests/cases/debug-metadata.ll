@@ -1,0 +1,21 @@
+declare void @work()
+!llvm.dbg.cu = !{!0}
+!llvm.module.flags = !{!2}
+!0 = distinct !DICompileUnit(language: DW_LANG_C11, file: !1, emissionKind: FullDebug)
+!1 = !DIFile(filename: "a.c", directory: "")
+!2 = !{i32 2, !"Debug Info Version", i32 3}
+!3 = !DISubroutineType(types: !{})
+!4 = !DIBasicType(name: "int", size: 32, encoding: DW_ATE_signed)
+!10 = distinct !DISubprogram(name: "f", file: !1, type: !3, spFlags: DISPFlagDefinition, unit: !0)
+!11 = !DILocalVariable(name: "outer", scope: !10, type: !4)
+!12 = !DILocation(line: 1, scope: !10)
+!20 = distinct !DILexicalBlock(scope: !10, file: !1, line: 2)
+!21 = !DILocalVariable(name: "inner", scope: !20, type: !4)
+!22 = !DILocation(line: 2, scope: !20)
+!30 = distinct !DISubprogram(name: "g", file: !1, type: !3, spFlags: DISPFlagDefinition, unit: !0)
+!31 = !DILocalVariable(name: "inlined", scope: !30, type: !4)
+!32 = !DILocation(line: 3, scope: !30, inlinedAt: !22)
+!33 = !DILocation(line: 3, scope: !30, inlinedAt: !12)
+!34 = !DILocation(line: 3, scope: !30)
+!40 = distinct !DIAssignID()
+!41 = distinct !DIAssignID()
