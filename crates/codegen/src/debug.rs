@@ -17,7 +17,7 @@ mod ranges;
 mod rows;
 mod variables;
 
-use limpid_debuginfo::{FunctionDebug, FunctionInfo, FunctionLines};
+use limpid_debuginfo::{FunctionDebug, FunctionInfo, FunctionLines, SurveyedVariable, Surveyor};
 use limpid_ir::{self as ir, Editor, Field, MdKind};
 use limpid_mir::Function;
 
@@ -37,13 +37,20 @@ pub(crate) struct Subject<'a> {
     pub code: &'a Code,
 }
 
-pub(crate) fn describe(subject: Subject<'_>, body: &mut ir::Function) -> Option<FunctionDebug> {
+/// Also fills `survey`, if the options ask for one.
+pub(crate) fn describe(
+    subject: Subject<'_>,
+    body: &mut ir::Function,
+    survey: &mut Vec<SurveyedVariable>,
+) -> Option<FunctionDebug> {
     let (cx, version) = (subject.unit.cx, subject.unit.dwarf?);
     let subprogram = cx.node(cx.global(body.global()).attachment(MdKind::DBG)?)?;
     let (rows, labels) = rows::rows_and_labels(subject, body);
+    let surveyed_rows = subject.unit.options.survey_variables.then(|| rows.clone());
     let lines = FunctionLines::new(cx, body, rows, subject.code.bytes.len() as u32)?;
     let calls = (subprogram.get(Field::Flags) & ALL_CALLS_DESCRIBED != 0).then(Vec::new);
-    let mut info = FunctionInfo { bindings: Vec::new(), labels, calls };
+    let overwritten = surveyed_rows.is_some().then(Vec::new);
+    let mut info = FunctionInfo { bindings: Vec::new(), labels, calls, overwritten };
 
     let mut contents = contents::Contents::default();
     let variables =
@@ -55,5 +62,8 @@ pub(crate) fn describe(subject: Subject<'_>, body: &mut ir::Function) -> Option<
         ranges::collect(subject, body, machine, entries, &mut info);
     }
     ranges::exclude_tail_calls(subject, &mut info.bindings);
+    if let Some(rows) = surveyed_rows {
+        *survey = Surveyor { cx, version, machine: subject.target.machine() }.survey(body, &rows, &lines, &info);
+    }
     Some(FunctionDebug::new(cx, version, lines, &info))
 }

@@ -18,7 +18,7 @@ mod unit;
 mod unwind;
 
 pub use emit::{Fixup, Sink};
-pub use limpid_debuginfo::Base as FrameBase;
+pub use limpid_debuginfo::{Base as FrameBase, Sighting, SurveyedVariable};
 use limpid_ir::{Context, EntityRef, Function, Global, Linkage, Module};
 pub use machine_pass::{LatePass, Surroundings};
 use rayon::prelude::*;
@@ -29,11 +29,7 @@ pub use unit::{Error, Labels, Options, Unit};
 pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result<Vec<u8>, Error> {
     let Module { context, bodies } = module;
     let unit = Unit::new(&context, options)?;
-    let bodies = emitted(&context, bodies.into_iter().flatten());
-    // Collecting before looking for an error makes the first one in source order the one reported.
-    let stages: Vec<_> = bodies.into_par_iter().map(|body| pipeline::start(&unit, target, body)).collect();
-    let stages = stages.into_iter().collect::<Result<Vec<_>, _>>()?;
-    let (functions, assembled) = pipeline::finish_with_assembler(&unit, target, stages)?;
+    let (functions, assembled) = compile_functions(&unit, target, bodies.into_iter().flatten())?;
     debug_assert!(functions.is_sorted_by_key(|function| function.global.index()));
     let output = object::build(&unit, target, functions, assembled.as_ref());
     // The process is about to end, and freeing a big module takes longer than writing it.
@@ -41,6 +37,32 @@ pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result
         std::mem::forget(context);
     }
     output
+}
+
+fn compile_functions(
+    unit: &Unit<'_>,
+    target: &dyn Target,
+    bodies: impl Iterator<Item = Function>,
+) -> Result<(Vec<pipeline::CompiledFunction>, Option<limpid_elf::Assembled>), Error> {
+    // Collecting before looking for an error makes the first one in source order the one reported.
+    let stages: Vec<_> =
+        emitted(unit.cx, bodies).into_par_iter().map(|body| pipeline::start(unit, target, body)).collect();
+    pipeline::finish_with_assembler(unit, target, stages.into_iter().collect::<Result<_, _>>()?)
+}
+
+/// Where the variables of each function with debug info are, in the code that [`compile`] would make.
+pub fn survey_variables(
+    cx: &Context,
+    bodies: impl Iterator<Item = Function>,
+    target: &dyn Target,
+    options: &Options,
+) -> Result<Vec<(Global, Vec<SurveyedVariable>)>, Error> {
+    let options = Options { survey_variables: true, ..options.clone() };
+    let functions = compile_functions(&Unit::new(cx, &options)?, target, bodies)?.0.into_iter();
+    Ok(functions
+        .filter(|function| function.debug.is_some())
+        .map(|function| (function.global, function.survey))
+        .collect())
 }
 
 /// The machine code of each function, with only the first `late_passes` of [`Target::late_passes`] run on it.

@@ -1,6 +1,6 @@
 //! The passes that one function goes through, in order.
 
-use limpid_debuginfo::{FunctionDebug, UnwindProgram};
+use limpid_debuginfo::{FunctionDebug, SurveyedVariable, UnwindProgram};
 use limpid_elf::{Assembled, Assembler, Snippet};
 use limpid_graph::{CycleInfo, reverse_postorder};
 use limpid_ir::{self as ir, AttrKind, Editor, Global};
@@ -40,6 +40,7 @@ pub(crate) struct CompiledFunction {
     pub frame: UnwindProgram,
     pub exceptions: Option<unwind::ExceptionTable>,
     pub debug: Option<FunctionDebug>,
+    pub survey: Vec<SurveyedVariable>,
 }
 
 /// A function whose machine code is final, but not yet encoded.
@@ -186,8 +187,9 @@ impl Finalized<'_> {
         let frame = unwind::frame_program(target, func, &code, snippets.map(|(assembled, _)| assembled));
         let frame = frame.map_err(|error| error.within(unit.cx, &self.body, None))?;
         let exceptions = unwind::exception_table(unit.cx, &self.body, func, &code);
-        let debug = debug::describe(debug::Subject { unit, target, backend, func, code: &code }, &mut self.body);
-        Ok(CompiledFunction { global, code, frame, exceptions, debug })
+        let (subject, mut survey) = (debug::Subject { unit, target, backend, func, code: &code }, Vec::new());
+        let debug = debug::describe(subject, &mut self.body, &mut survey);
+        Ok(CompiledFunction { global, code, frame, exceptions, debug, survey })
     }
 }
 

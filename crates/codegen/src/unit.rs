@@ -29,6 +29,8 @@ pub struct Options {
     pub assembler_arguments: Vec<OsString>,
     /// Prove each register allocation right.
     pub check_allocation: bool,
+    /// Note where variables are, for [`crate::survey_variables`].
+    pub survey_variables: bool,
     /// Skip freeing the module, for a process that is about to exit.
     pub leak_module: bool,
 }

@@ -83,9 +83,13 @@ impl FunctionLines {
         self.finder.find(cx, cx.node(local)?.reference(Field::Scope)?, inlined_at)
     }
 
+    pub(crate) fn ranges_of(&self, cx: &Context, variable: Md, inlined_at: Option<Md>) -> Option<&[Range<u32>]> {
+        Some(self.scopes.ranges(self.scope_of(cx, variable, inlined_at)?))
+    }
+
     /// From the first to the last byte of code in which a variable is in scope, if there is any.
     pub fn extent_of(&self, cx: &Context, variable: Md, inlined_at: Option<Md>) -> Option<Range<u32>> {
-        let ranges = self.scopes.ranges(self.scope_of(cx, variable, inlined_at)?);
+        let ranges = self.ranges_of(cx, variable, inlined_at)?;
         Some(ranges.first()?.start..ranges.last()?.end)
     }
 }
@@ -158,12 +162,12 @@ fn drop_rows_without_code(rows: &mut Vec<LineRow>, size: u32) {
     });
 }
 
-fn key(binding: &Binding) -> (Md, Option<Md>) {
+pub(crate) fn key(binding: &Binding) -> (Md, Option<Md>) {
     (binding.variable, binding.inlined_at)
 }
 
 /// Sorts by first mention of the variable, then by start.
-fn group_by_variable(bindings: &[Binding]) -> Vec<&Binding> {
+pub(crate) fn group_by_variable(bindings: &[Binding]) -> Vec<&Binding> {
     let mut numbers = FxHashMap::default();
     let mut numbered: Vec<(u64, &Binding)> = Vec::with_capacity(bindings.len());
     for binding in bindings {

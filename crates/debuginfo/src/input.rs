@@ -127,6 +127,8 @@ pub struct FunctionInfo {
     pub labels: Vec<Label>,
     /// If present, it holds at least every tail call.
     pub calls: Option<Vec<Call>>,
+    /// For a survey only: where variables have values that no place holds any more. These have no operands.
+    pub overwritten: Option<Vec<Binding>>,
 }
 
 /// Where a function's code ended up.

@@ -13,11 +13,13 @@ mod lines;
 mod locations;
 mod node;
 mod scopes;
+mod survey;
 mod unit;
 mod unwind;
 
 pub use buffer::Encode;
 pub use function::{FunctionDebug, FunctionLines};
 pub use input::*;
+pub use survey::{Sighting, SurveyedVariable, Surveyor};
 pub use unit::write_debug_info;
 pub use unwind::{Cfi, UnwindEntry, UnwindProgram, UnwindTable, frame_address_on_entry, write_unwind_table};

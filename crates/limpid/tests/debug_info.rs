@@ -166,3 +166,26 @@ fn exceptions_reach_their_cleanups_catches_and_filters() {
         sandbox.succeed("llvm-dwarfdump-22 --verify exceptions.o");
     }
 }
+
+#[test]
+fn explain_says_where_variables_are_and_what_lost_them() {
+    let sandbox = Sandbox::with_files(&[("lost.c", include_str!("debugged/lost.c"))]);
+    let front_end = "clang-22 -O2 -Xclang -disable-llvm-passes -emit-llvm -c lost.c";
+    sandbox.succeed(&format!("{front_end} -g -o lost.bc && {front_end} -o bare.bc"));
+    let at_second_call = |level: &str, name: &str| {
+        let report = sandbox.succeed(&format!("limpid explain variables {level} --format json lost.bc"));
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        let variables = report["functions"][0]["variables"].as_array().unwrap();
+        let states = variables.iter().find(|variable| variable["name"] == name).unwrap()["states"].as_array().unwrap();
+        states.iter().find(|state| state["line"] == 7).unwrap().clone()
+    };
+    assert_eq!(at_second_call("-O2", "seven")["place"], "constant 7");
+    assert!(at_second_call("-O2", "kept")["place"].is_string());
+    assert_eq!(at_second_call("-O2", "passed")["lost_by"], "register allocation");
+    assert_eq!(at_second_call("-O2", "unused")["lost_by"], "simplify");
+    assert!(at_second_call("-Og", "passed")["place"].as_str().unwrap().starts_with("[frame"));
+    let text = sandbox.succeed("limpid explain variables lost.bc --function f");
+    assert!(text.starts_with("function f\n") && text.contains("  seven (lost.c:3)\n"), "{text}");
+    assert!(sandbox.fail("limpid explain variables bare.bc").contains("compile it with -g"));
+    assert!(sandbox.fail("limpid explain variables lost.bc --function g").contains("no function called 'g'"));
+}

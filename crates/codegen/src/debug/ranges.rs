@@ -267,7 +267,14 @@ impl Replay<'_> {
     /// Ends the range in which a part was shown as it is now.
     fn close(&mut self, part: u32) {
         let (shown, part) = (&self.shown[part as usize], &self.machine.variables.parts[part as usize]);
-        if shown.origins.is_empty() || shown.start == self.offset || self.offset <= part.extent.start {
+        if shown.start == self.offset || self.offset <= part.extent.start {
+            return;
+        }
+        if shown.origins.is_empty() {
+            if let Some(overwritten) = self.info.overwritten.as_mut().filter(|_| shown.held.is_known()) {
+                let nowhere = Recipe { expression: None, operands: SmallVec::new(), is_address: false };
+                overwritten.push(part.binding(shown.start..self.offset, nowhere));
+            }
             return;
         }
         let formula = self.machine.contents.as_derived(shown.held).map(|derived| derived.formula);

@@ -2,15 +2,25 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::explain::divergence::Report;
-use crate::{Input, output};
+use crate::explain::variables;
+use crate::pipeline::{name_file, parse_level};
+use crate::{Input, Level, Settings, output};
 
 #[derive(clap::Subcommand)]
 pub enum Topic {
     /// Shows where the threads of a GPU kernel go different ways, and why.
     Divergence(Arguments),
+    /// Shows where each variable lives at each source line, and what lost it where it is gone.
+    Variables {
+        #[command(flatten)]
+        arguments: Arguments,
+        /// The optimization level: 0, g, 1, 2, 3 or s.
+        #[arg(short = 'O', default_value = "2", value_parser = parse_level)]
+        level: Level,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -35,25 +45,54 @@ pub struct Arguments {
     function: Option<String>,
 }
 
+impl Arguments {
+    fn format(&self) -> Format {
+        let by_extension = || clap::ValueEnum::from_str(self.output.extension()?.to_str()?, true).ok();
+        self.format.or_else(by_extension).unwrap_or(Format::Text)
+    }
+}
+
 impl Topic {
     pub fn execute(self) -> Result<()> {
-        let Topic::Divergence(arguments) = self;
-        let (module, name) = (Input::read(&arguments.input)?.load(None)?, arguments.input.to_string_lossy());
-        let triple = &module.context.triple;
-        ensure!(
-            limpid_analysis::is_gpu(&module.context),
-            "{name}: the target is '{triple}', but divergence is known only for amdgcn and nvptx"
-        );
-        let report = Report::new(&module, arguments.function.as_deref());
-        if let Some(function) = &arguments.function {
-            ensure!(!report.functions.is_empty(), "{name}: no function called '{function}' is defined");
+        match self {
+            Topic::Divergence(arguments) => explain_divergence(&arguments),
+            Topic::Variables { arguments, level } => explain_variables(&arguments, level),
         }
-        let by_extension = || clap::ValueEnum::from_str(arguments.output.extension()?.to_str()?, true).ok();
-        let text = match arguments.format.or_else(by_extension).unwrap_or(Format::Text) {
-            Format::Text => report.text(),
-            Format::Json => report.json(),
-            Format::Html => report.html(&name),
-        };
-        output::write(&arguments.output, text.as_bytes())
     }
+}
+
+fn explain_divergence(arguments: &Arguments) -> Result<()> {
+    let (module, name) = (Input::read(&arguments.input)?.load(None)?, arguments.input.to_string_lossy());
+    let triple = &module.context.triple;
+    ensure!(
+        limpid_analysis::is_gpu(&module.context),
+        "{name}: the target is '{triple}', but divergence is known only for amdgcn and nvptx"
+    );
+    let report = Report::new(&module, arguments.function.as_deref());
+    if let Some(function) = &arguments.function {
+        ensure!(!report.functions.is_empty(), "{name}: no function called '{function}' is defined");
+    }
+    let text = match arguments.format() {
+        Format::Text => report.text(),
+        Format::Json => report.json(),
+        Format::Html => report.html(&name),
+    };
+    output::write(&arguments.output, text.as_bytes())
+}
+
+fn explain_variables(arguments: &Arguments, level: Level) -> Result<()> {
+    let print = match arguments.format() {
+        Format::Text => variables::Report::text,
+        Format::Json => variables::Report::json,
+        Format::Html => bail!("variables are explained as text or JSON, but not as HTML"),
+    };
+    let (module, name) = (Input::read(&arguments.input)?.load_for_target(None)?, arguments.input.display());
+    let report = variables::Report::new(module, &Settings::new(level));
+    let mut report = report.map_err(|error| name_file(error, &arguments.input))?;
+    ensure!(!report.functions.is_empty(), "{name}: no function has both code and debug info; compile it with -g");
+    if let Some(wanted) = &arguments.function {
+        report.functions.retain(|function| function.name == *wanted);
+        ensure!(!report.functions.is_empty(), "{name}: no function called '{wanted}' has code of its own");
+    }
+    output::write(&arguments.output, print(&report).as_bytes())
 }

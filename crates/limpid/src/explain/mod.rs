@@ -3,3 +3,4 @@
 pub mod divergence;
 mod divergence_page;
 mod source;
+pub mod variables;

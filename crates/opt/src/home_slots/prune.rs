@@ -22,7 +22,7 @@ use crate::sroa::is_lifetime_marker;
 /// For how many instructions a variable may be exposed.
 const TOLERANCE: u32 = 8;
 /// The same for one that is assigned in a loop, where a store costs more.
-const TOLERANCE_IN_LOOP: u32 = 32;
+const TOLERANCE_IN_LOOP: u32 = 24;
 /// An instruction counts this many times if the code does not compute the value at all.
 const WEIGHT_OF_ABSENCE: u32 = 4;
 /// The search may take this many steps for each instruction of the function. The homes that it does not reach stay.
