@@ -130,7 +130,7 @@ impl Legalizer<'_, '_> {
         )
     }
 
-    fn call_made(&mut self, (op, callee): (Op, Value), result: Type, args: &[Value]) -> Value {
+    pub(crate) fn call_made(&mut self, (op, callee): (Op, Value), result: Type, args: &[Value]) -> Value {
         self.make(op, result, &[callee].iter().chain(args).copied().collect::<Values>())
     }
 

@@ -1,12 +1,34 @@
 //! Decides what becomes of each intrinsic call.
 
 use limpid_ir::Intrinsic::*;
-use limpid_ir::{Constant, Flags, FloatPredicate, Intrinsic, Op, Type, Value};
+use limpid_ir::{
+    Attr, AttrKind, AttrList, CallSiteData, Constant, Flags, FloatPredicate, InlineAsm, Intrinsic, Op, Type, Value,
+};
 
 use crate::Legalizer;
 use crate::build::Values;
 
 impl Legalizer<'_, '_> {
+    fn as_assembly(&mut self, intrinsic: Intrinsic, ty: Type, args: &[Value]) -> Option<Value> {
+        let (cx, (text, constraints)) = (self.cx, self.target.assembly_for(intrinsic)?);
+        let (signature, text, constraints) =
+            (cx.function_type(ty, &[Type::PTR], false), text.as_bytes().into(), constraints.as_bytes().into());
+        let assembly = InlineAsm {
+            signature,
+            text,
+            constraints,
+            side_effects: true,
+            align_stack: false,
+            intel_dialect: false,
+            can_unwind: false,
+        };
+        let function = (intrinsic == SjljSetjmp).then_some(Attr::Flag(AttrKind::ReturnsTwice)).into_iter().collect();
+        let attrs = cx.intern_attrs(AttrList { function, ..AttrList::default() });
+        let site = cx.intern_call_site(CallSiteData { attrs, ..CallSiteData::plain(signature) });
+        let callee = cx.intern_constant(Type::PTR, Constant::InlineAsm(&assembly));
+        Some(self.call_made((cx.call_op(callee, site), callee), ty, args))
+    }
+
     pub(crate) fn intrinsic(
         &mut self,
         intrinsic: Intrinsic,
@@ -27,6 +49,7 @@ impl Legalizer<'_, '_> {
             | StripInvariantGroup
             | ArithmeticFence => return Some(args[0]),
             ClearCache if !self.cx.triple.starts_with("x86") => return Some(self.call("__clear_cache", ty, args)),
+            SjljSetjmp | SjljLongjmp => return self.as_assembly(intrinsic, ty, args),
             IsConstant => return Some(Value::FALSE),
             ObjectSize => return Some(self.cx.signed_int(ty, if self.cx.is_zero(args[1]) { -1 } else { 0 })),
             InvariantStart => return Some(self.cx.poison(ty)),

@@ -41,6 +41,10 @@ pub trait Legality {
     fn supports_shuffle(&self, ty: Type, mask: &[Option<u32>]) -> bool;
     /// An intrinsic that gathers the sign bits of a legal vector's lanes in an `i32`.
     fn sign_mask_intrinsic(&self, ty: Type) -> Option<&'static str>;
+    /// The text and constraints of inline assembly for `__builtin_setjmp` or `__builtin_longjmp`.
+    fn assembly_for(&self, _: Intrinsic) -> Option<(&'static str, &'static str)> {
+        None
+    }
 }
 
 /// Something in a function that limpid cannot compile.

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use limpid_analysis::Uniformity;
-use limpid_graph::{Cycle, CycleInfo, DomTree};
+use limpid_graph::{Block, Cfg, Cycle, CycleInfo, DomTree};
 use limpid_ir::{Context, Function, Inst};
 use limpid_ir_text::FunctionText;
 
@@ -33,28 +33,45 @@ impl<'a> Report<'a> {
     }
 
     fn cycle(&mut self, start: &str, cycle: Cycle) {
-        let mut entries: Vec<_> = self.cycles.entries(self.function, cycle).collect();
-        let entry_names = entries.iter().map(|&block| self.names.block(block)).collect::<Vec<_>>().join(" ");
-        entries.sort_unstable();
-        let others = self.cycles.blocks(cycle).iter().filter(|block| entries.binary_search(block).is_err());
-        let others: String = others.map(|&block| format!(" {}", self.names.block(block))).collect();
-        self.line(start, format!("depth={}: entries({entry_names}){others}", self.cycles.depth(cycle)));
+        let line = describe_cycle(self.function, &self.cycles, cycle, |block| self.names.block(block));
+        self.line(start, line);
     }
-
     fn instruction(&mut self, start: &str, inst: Inst) {
         let text = self.names.instruction(inst);
         self.line(start, format_args!("  {text}"));
     }
 }
 
-pub fn cycles(cx: &Context, function: &Function) -> String {
-    let mut report = Report::new(cx, function, format!("CycleInfo for function: {}", function_name(cx, function)));
-    for cycle in report.cycles.cycles() {
-        report.cycle(&"    ".repeat(report.cycles.depth(cycle) as usize), cycle);
-    }
-    report.text
+fn describe_cycle(cfg: &impl Cfg, cycles: &CycleInfo, cycle: Cycle, mut name: impl FnMut(Block) -> String) -> String {
+    let mut entries: Vec<_> = cycles.entries(cfg, cycle).collect();
+    let entry_names = entries.iter().map(|&block| name(block)).collect::<Vec<_>>().join(" ");
+    entries.sort_unstable();
+    let others = cycles.blocks(cycle).iter().filter(|block| entries.binary_search(block).is_err());
+    let others: String = others.map(|&block| format!(" {}", name(block))).collect();
+    format!("depth={}: entries({entry_names}){others}", cycles.depth(cycle))
 }
 
+fn cycle_tree(cfg: &impl Cfg, mut name: impl FnMut(Block) -> String) -> String {
+    let cycles = CycleInfo::new(cfg);
+    let line =
+        |cycle| "    ".repeat(cycles.depth(cycle) as usize) + &describe_cycle(cfg, &cycles, cycle, &mut name) + "\n";
+    cycles.cycles().map(line).collect()
+}
+
+pub fn machine_cycles(function: &limpid_mir_text::MachineFunction) -> String {
+    let tree =
+        (!function.func.layout.is_empty()).then(|| cycle_tree(&function.func, |block| function.block_name(block)));
+    format!("MachineCycleInfo for function: {}\n{}", function.name, tree.unwrap_or_default())
+}
+
+pub fn cycles(cx: &Context, function: &Function) -> String {
+    let mut names = FunctionText::new(cx, function);
+    format!(
+        "CycleInfo for function: {}\n{}",
+        function_name(cx, function),
+        cycle_tree(function, |block| names.block(block))
+    )
+}
 pub fn uniformity(cx: &Context, function: &Function) -> String {
     const DIVERGENT: &str = "  DIVERGENT: ";
     const UNIFORM: &str = "             ";

@@ -88,3 +88,14 @@ fn the_pass_works_inside_the_pipeline_of_llc() {
     );
     assert_eq!(sandbox.succeed(&through_limpid), expected);
 }
+
+#[test]
+fn machine_cycles_are_those_of_llc() {
+    let body = "---\nname: f\nbody: |\n  bb.0:\n    CBZW $w0, %bb.2\n  bb.1:\n    CBZW $w1, %bb.1\n  bb.2:\n    CBZW $w2, %bb.1\n  bb.3:\n    RET undef $lr\n...\n";
+    let sandbox = Sandbox::with_files(&[("in.mir", body)]);
+    let report = |tool| {
+        sandbox.succeed(&format!("{tool} -mtriple=aarch64 -run-pass=print-machine-cycles in.mir -o out.mir 2>&1"))
+    };
+    assert!(report("limpid llc").contains("depth=1"));
+    assert_eq!(report("limpid llc"), report("llc-22"));
+}

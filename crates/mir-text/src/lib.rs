@@ -96,6 +96,13 @@ pub struct MachineFunction {
     offsets: Vec<usize>,
 }
 
+impl MachineFunction {
+    /// As in a label, such as `bb.2.loop`.
+    pub fn block_name(&self, block: limpid_mir::Block) -> String {
+        format!("bb.{}", self.block_headers[block.as_u32() as usize].suffix.split(' ').next().unwrap_or_default())
+    }
+}
+
 pub struct File {
     /// Empty if the file has none.
     pub module: limpid_ir::Module,

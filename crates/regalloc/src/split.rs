@@ -13,6 +13,9 @@ use crate::assign::{Assigner, Stage};
 use crate::numbering::{Range, Ranges, covers, push_range};
 use crate::variables::{Mention, Need};
 
+/// Each level of a nest costs a walk over the piece, so deeper loops get no pieces of their own.
+const DEEPEST_SPLIT: u32 = 16;
+
 const NONE: u32 = u32::MAX;
 const BEST_REGISTER_ROUNDS: u8 = 3;
 /// Sweeps over the fragments; each lets a decision cross one more back edge.
@@ -307,12 +310,21 @@ impl Assigner<'_> {
             .reduce(|a, b| if a == b { a } else { cycles.smallest_common_cycle(a?, b?) })
             .flatten();
         let outer_depth = around.map_or(0, |cycle| cycles.depth(cycle));
-        let loop_of = |block: Block| {
+        if outer_depth > DEEPEST_SPLIT {
+            return false;
+        }
+        // Neighbouring blocks mostly share the answer, and climbing a deep nest for each would be quadratic.
+        let mut last = None;
+        let mut loop_of = |block: Block| {
+            if last.is_some_and(|cycle| cycles.contains(cycle, block)) {
+                return last;
+            }
             let mut cycle = cycles.innermost(block).filter(|&cycle| cycles.depth(cycle) > outer_depth)?;
             while cycles.depth(cycle) > outer_depth + 1 {
                 cycle = cycles.parent(cycle)?;
             }
-            Some(cycle)
+            last = Some(cycle);
+            last
         };
         let mut parts: Vec<(Ranges, Mentions)> = vec![Default::default()];
         let mut part_of: rustc_hash::FxHashMap<Cycle, usize> = Default::default();

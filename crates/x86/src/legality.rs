@@ -16,6 +16,22 @@ impl Legality for Generator<'_> {
         }
     }
 
+    /// The buffer holds the frame pointer, the address to resume at, and the stack pointer. No other register survives.
+    fn assembly_for(&self, intrinsic: Intrinsic) -> Option<(&'static str, &'static str)> {
+        const SAVE: &str =
+            "leaq 1f(%rip), %rcx; movq %rcx, 8(%rax); xorl %eax, %eax; jmp 2f; 1: endbr64; movl $$1, %eax; 2:";
+        const LOST: &str = "={ax},{ax},~{rbx},~{rcx},~{rdx},~{rsi},~{rdi},~{r8},~{r9},~{r10},~{r11},~{r12},~{r13},~{r14},~{r15},\
+            ~{xmm0},~{xmm1},~{xmm2},~{xmm3},~{xmm4},~{xmm5},~{xmm6},~{xmm7},~{xmm8},~{xmm9},~{xmm10},~{xmm11},~{xmm12},\
+            ~{xmm13},~{xmm14},~{xmm15},~{memory},~{flags}";
+        const RESUME: &str = "movq 8(%rax), %rcx; movq (%rax), %rbp; movq 16(%rax), %rsp; jmpq *%rcx";
+        match intrinsic {
+            // A shadow stack would have to be unwound too.
+            _ if self.unit.flag("cf-protection-return") != 0 => None,
+            Intrinsic::SjljSetjmp => Some((SAVE, LOST)),
+            _ => Some((RESUME, "{ax},~{rcx},~{memory}")),
+        }
+    }
+
     fn supports(&self, op: Op, result: Type, operand: Type) -> bool {
         let has = |features| self.features.contains(features);
         let is_sse = |ty: Type| matches!(ty, Type::FLOAT | Type::DOUBLE);

@@ -28,6 +28,8 @@ pub struct MachineArguments {
     language: Option<String>,
 }
 
+const PRINT_CYCLES: &str = "print-machine-cycles";
+
 fn position(pass: &str) -> Result<usize> {
     let names: Vec<_> = AArch64.late_passes().iter().map(|pass| pass.0).collect();
     names
@@ -78,13 +80,13 @@ impl MachineArguments {
             None => self
                 .run_pass
                 .iter()
-                .filter(|&pass| pass != "none")
+                .filter(|&pass| pass != "none" && pass != PRINT_CYCLES)
                 .map(|pass| position(pass))
                 .collect::<Result<Vec<_>>>()?,
         };
         let input = Input::read(path)?;
         let text = if self.reads_mir(path) {
-            run_passes(&input, &passes, triple, settings)?
+            run_passes(&input, &passes, self.run_pass.iter().any(|pass| pass == PRINT_CYCLES), triple, settings)?
         } else {
             ensure!(
                 self.run_pass.is_empty() && self.start_after.is_none(),
@@ -99,7 +101,13 @@ impl MachineArguments {
     }
 }
 
-fn run_passes(input: &Input, passes: &[usize], triple: Option<&str>, settings: &Settings) -> Result<String> {
+fn run_passes(
+    input: &Input,
+    passes: &[usize],
+    prints_cycles: bool,
+    triple: Option<&str>,
+    settings: &Settings,
+) -> Result<String> {
     let locate = |error: ReadError| input.text_error(error.offset, error.message);
     let reserved =
         limpid_aarch64::reserved_registers(settings.code.features.as_deref()).map_err(|message| anyhow!(message))?;
@@ -107,6 +115,9 @@ fn run_passes(input: &Input, passes: &[usize], triple: Option<&str>, settings: &
         limpid_mir_text::read(&input.bytes, |own| syntax_for(triple.unwrap_or(own))).map_err(locate)?;
     limpid_mir_text::verify(&file, syntax, settings.check.then_some(reserved)).map_err(locate)?;
     for function in &mut file.functions {
+        if prints_cycles {
+            eprint!("{}", crate::reports::machine_cycles(function));
+        }
         let around = Surroundings { cx: &file.module.context, reserved, stated_live_ins: Some(&function.live_ins) };
         passes.iter().for_each(|&pass| AArch64.late_passes()[pass].1(&mut function.func, &around));
     }

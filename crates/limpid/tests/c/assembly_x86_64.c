@@ -26,6 +26,16 @@ negative:
     return value * 100;
 }
 
+static void *resume_point[5];
+static OPAQUE void give_up(void) { __builtin_longjmp(resume_point, 1); }
+static OPAQUE int resume(int kept) {
+    int doubled = 2 * kept;
+    if (__builtin_setjmp(resume_point)) return kept + doubled;
+    note(kept);
+    give_up();
+    return 0;
+}
+
 __attribute__((naked)) static int naked_sum(int a, int b) { __asm__("leal (%rdi,%rsi), %eax; ret"); }
 
 extern const int32_t __start_marks[], __stop_marks[];
@@ -50,6 +60,7 @@ int main(void) {
         __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(count) : : "memory"); absorb(copy, sizeof copy);
         __asm__("{addl $3, %k0|add %k0, 3}; jmp .Lpast%=; ud2; .Lpast%=:" : "+r"(b)); note(b);
         note(shifted(a)); note(is_below(a, b)); note(decrement(round % 3)); note(from_module(round)); note(naked_sum(round, 2));
+        note(resume(round));
     }
     __asm__ volatile("1: .pushsection marks, \"a\"; .balign 4; .long %c0; .long 1b - .; .popsection" : : "i"(77));
     note(__stop_marks - __start_marks); note(__start_marks[0]); note(shared_counter);
