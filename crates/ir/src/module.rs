@@ -157,3 +157,12 @@ impl Module {
         }
     }
 }
+
+/// The part of a module that a message is about.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Place {
+    Module,
+    Global(Global),
+    Inst(Global, crate::Inst),
+    Node(crate::Md),
+}

@@ -4,9 +4,9 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, anyhow};
-use limpid_ir::Module;
+use limpid_ir::{Module, Place};
 use limpid_ir_text::Reader;
-use limpid_verify::{Place, VerifyError};
+use limpid_verify::VerifyError;
 
 use crate::{SourceError, target};
 
@@ -77,10 +77,7 @@ impl Input {
 
     fn locate(&self, reader: &Reader<'_>, error: VerifyError) -> Error {
         if limpid_bitcode::is_bitcode(&self.bytes) {
-            let offset = match error.place {
-                Place::Inst(global, inst) => limpid_bitcode::offset_of(&self.bytes, global, inst),
-                _ => None,
-            };
+            let offset = limpid_bitcode::offset_of(&self.bytes, error.place);
             let place = offset.map_or_else(String::new, |offset| format!(" at byte {offset}"));
             return anyhow!("{}: invalid module{place}: {error}", self.name);
         }

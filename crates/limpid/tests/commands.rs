@@ -89,6 +89,10 @@ fn errors_in_bitcode_give_the_byte_offset() {
     sandbox.succeed("sed 's/%n, %n/%n, %total/' hello.ll | llvm-as-22 -disable-verify -o invalid.bc");
     let message = sandbox.fail("limpid compile invalid.bc");
     assert!(message.contains("invalid module at byte ") && message.contains("mul i64 %n, %total"), "{message}");
+    for module in ["@g = common global i32 1", "!n = !{!0} !0 = !DIBasicType(tag: DW_TAG_member)"] {
+        sandbox.succeed(&format!("echo '{module}' | llvm-as-22 -disable-verify -o invalid.bc"));
+        assert!(sandbox.fail("limpid compile invalid.bc").contains("invalid module at byte "), "{module}");
+    }
     assert_eq!(sandbox.file_names(), ["cut.bc", "hello.ll", "invalid.bc"]);
 }
 

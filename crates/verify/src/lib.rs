@@ -37,15 +37,6 @@ use limpid_ir::*;
 use limpid_ir_text::{print_instruction, print_operand, print_type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The part of a module that breaks a rule.
-#[derive(Clone, Copy, PartialEq, Eq, Debug)]
-pub enum Place {
-    Module,
-    Global(Global),
-    Inst(Global, Inst),
-    Node(Md),
-}
-
 #[derive(Debug)]
 pub struct VerifyError {
     pub message: String,

@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use limpid_ir::Place;
 use limpid_ir_text::parse;
-use limpid_verify::{Place, verify_function, verify_module};
+use limpid_verify::{verify_function, verify_module};
 
 fn llvm_accepts(text: &str) -> bool {
     let mut assembler = Command::new("llvm-as-22");

@@ -72,10 +72,10 @@ impl Reader<'_> {
 impl Body<'_, '_> {
     fn read(&mut self) -> Result<()> {
         let mut record = self.reader.scratch.spare_records.pop().unwrap_or_default();
-        let sought = self.reader.sought.filter(|sought| sought.0 == self.builder.function().global());
+        let sought = self.reader.sought.map(|_| self.builder.function().global());
         loop {
-            if sought.is_some_and(|(_, inst)| self.reader.scratch.insts.last() == Some(&inst)) {
-                return fail("here");
+            if let Some((global, &inst)) = sought.zip(self.reader.scratch.insts.last()) {
+                self.reader.stop_if_sought(limpid_ir::Place::Inst(global, inst))?;
             }
             match self.reader.cursor.next(&mut record)? {
                 Entry::Record(code) => self.record(code, Fields(&record))?,

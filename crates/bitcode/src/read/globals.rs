@@ -51,7 +51,9 @@ impl<'a> Reader<'a> {
                     _ => self.alias(&mut data, code, fields)?,
                 }
                 let ty = Type::pointer(data.address_space);
-                self.values.push((self.module.context.add_global(data).into(), ty));
+                let global = self.module.context.add_global(data);
+                self.values.push((global.into(), ty));
+                self.stop_if_sought(limpid_ir::Place::Global(global))?;
             }
             _ => {}
         }

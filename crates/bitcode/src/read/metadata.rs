@@ -81,7 +81,10 @@ impl Reader<'_> {
                 },
             };
             reader.define(Metadata::Node(node));
-            Ok(())
+            match reader.metadata.items.last() {
+                Some(&Item::Shared(md)) => reader.stop_if_sought(limpid_ir::Place::Node(md)),
+                _ => Ok(()),
+            }
         })
     }
 

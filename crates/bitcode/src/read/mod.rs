@@ -12,8 +12,8 @@ mod types;
 use std::borrow::Cow;
 
 use limpid_ir::{
-    Attachments, Attrs, Block, Bytes, CallSite, DataLayout, Global, Inst, Md, MdKind, Module, NESTING_LIMIT, SyncScope,
-    Type, Value,
+    Attachments, Attrs, Block, Bytes, CallSite, DataLayout, Global, Md, MdKind, Module, NESTING_LIMIT, Place,
+    SyncScope, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -64,12 +64,12 @@ pub fn read(file: &[u8]) -> std::result::Result<Module, ReadError> {
     read_until(file, None)
 }
 
-/// Where a file that reads without error has the record of an instruction, for the verifier's messages.
-pub fn offset_of(file: &[u8], function: Global, inst: Inst) -> Option<usize> {
-    read_until(file, Some((function, inst))).err().map(|stop| stop.offset)
+/// Where a file that reads without error has the record of `place`, for the verifier's messages.
+pub fn offset_of(file: &[u8], place: Place) -> Option<usize> {
+    read_until(file, Some(place)).err().map(|stop| stop.offset)
 }
 
-fn read_until(file: &[u8], sought: Option<(Global, Inst)>) -> std::result::Result<Module, ReadError> {
+fn read_until(file: &[u8], sought: Option<Place>) -> std::result::Result<Module, ReadError> {
     let (start, data) = unwrap(file).map_err(|problem| ReadError { offset: 0, message: problem.0.into_owned() })?;
     let mut reader = Reader { sought, ..Reader::new(data) };
     match reader.file() {
@@ -114,8 +114,8 @@ struct Reader<'a> {
     scratch: function::Scratch,
     /// How many more entries may be made that the file only claims, and spends no bits on.
     spare_entries: u64,
-    /// Reading stops with an error at this instruction.
-    sought: Option<(Global, Inst)>,
+    /// Reading stops with an error at this place.
+    sought: Option<Place>,
 }
 
 impl<'a> Reader<'a> {
@@ -174,6 +174,11 @@ impl<'a> Reader<'a> {
             "" => Err(problem),
             _ => fail(format!("{} (written by {producer}; this reader is for LLVM 22)", problem.0)),
         })
+    }
+
+    #[inline]
+    fn stop_if_sought(&self, place: Place) -> Result<()> {
+        if self.sought == Some(place) { fail("here") } else { Ok(()) }
     }
 
     /// Calls `each` with the code and fields of every record in the block that starts here.
