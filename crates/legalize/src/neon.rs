@@ -54,6 +54,16 @@ impl Legalizer<'_, '_> {
                 let inserted = if count < bits { self.binary_with(op, args[1], count) } else { self.cx.zero(ty) };
                 self.binary(Op::Or, kept, inserted)
             }
+            // An index outside a table gives zero, so only one of the lookups contributes to each lane.
+            "tbl2" | "tbl3" | "tbl4" => {
+                let (single, mut found) = (format!("llvm.aarch64.neon.tbl1.v{}i8", self.length(ty)), self.cx.zero(ty));
+                for (start, &table) in (0i64..).step_by(16).zip(&args[..args.len() - 1]) {
+                    let indices = self.binary_with(Op::Sub, b, start);
+                    let part = self.call(&single, ty, &[table, indices]);
+                    found = self.binary(Op::Or, found, part);
+                }
+                found
+            }
             "sshl" | "ushl" => self.shift_either_way(a, b, signed),
             "sqxtn" | "uqxtn" | "sqxtun" => {
                 let top = (1i64 << (self.lane_bits(ty) - u32::from(stem == "sqxtn"))) - 1;

@@ -20,7 +20,9 @@ pub fn write(file: &File, syntax: &dyn Syntax) -> String {
     for function in &file.functions {
         let mut writer =
             Writer { syntax, function, substitutions: Vec::new(), highest_number: function.highest_number };
-        let body: Vec<String> = function.func.layout.iter().map(|&block| writer.block(block)).collect();
+        // LLVM prints the nameless labels of outlined functions' CFI, and cannot read them.
+        let body: Vec<String> =
+            function.func.layout.iter().map(|&block| writer.block(block).replace("<mcsymbol >", "")).collect();
         writer
             .substitutions
             .sort_by_key(|entry| label_number(entry.trim_start_matches("{ srcinst: ")).parse::<u32>().ok());

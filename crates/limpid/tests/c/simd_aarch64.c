@@ -21,6 +21,7 @@ static OPAQUE void mix(const uint8_t *bytes) {
     KEEP(vshlq_u16(halves, vshrq_n_s16(signs, 10))); KEEP(vshlq_s16(signs, vreinterpretq_s16_u8(b)));
     KEEP(vqtbl1q_u8(a, vshrq_n_u8(b, 3))); KEEP(vqtbl1_u8(a, vshr_n_u8(vget_low_u8(b), 3))); KEEP(vzipq_u8(a, b));
     KEEP(vld2q_u16((const uint16_t *)bytes)); KEEP(vld3_u8(bytes)); KEEP(vld4q_u8(bytes)); KEEP(vld1q_u8_x2(bytes));
+    KEEP(vqtbl2q_u8(vld1q_u8_x2(bytes), vshrq_n_u8(b, 2))); KEEP(vqtbl4_u8(vld1q_u8_x4(bytes), vshr_n_u8(vget_low_u8(b), 1)));
     uint8_t stored[96];
     vst4q_u8(stored, vld1q_u8_x4(bytes)); vst1q_u8_x2(stored + 64, vld2q_u8(bytes)); absorb(stored, sizeof stored);
 }
