@@ -15,7 +15,7 @@ pub mod regs;
 mod select;
 
 use limpid_codegen::select::Selector;
-use limpid_codegen::{Backend, Error, FrameBase, Labels, LatePass, Sink, Target, Unit};
+use limpid_codegen::{Backend, Error, FrameBase, Labels, LatePass, Options, Processor, Sink, Target, Unit};
 use limpid_elf::{Machine, Object};
 use limpid_ir::{self as ir, Align, AttrKind, Global};
 use limpid_mir::{AsmPiece, Function, Inst, Reg, RegSet, Slot};
@@ -101,6 +101,18 @@ impl Target for AArch64 {
 
     fn late_passes(&self) -> &'static [LatePass] {
         &[(load_store::NAME, load_store::run)]
+    }
+
+    fn processor(&self, attrs: &ir::AttrSet, options: &Options) -> Processor {
+        let features = Features::of(attrs, options.features.as_deref()).ok().filter(|features| features.vectors);
+        features.map_or(Processor::SCALAR, |_| Processor {
+            vector_bits: 128,
+            vector_registers: 32,
+            has_fma: true,
+            has_byte_shuffles: true,
+            features: 0,
+            support: |cx, _, op, result, operand| select::vector::supports(cx, op, result, operand),
+        })
     }
 
     fn pad(&self, count: usize, out: &mut Vec<u8>) {

@@ -18,6 +18,7 @@ mod unit;
 mod unwind;
 
 pub use emit::{Fixup, Sink};
+pub use limpid_analysis::Machine as Processor;
 pub use limpid_debuginfo::{Base as FrameBase, Sighting, SurveyedVariable};
 use limpid_ir::{Context, EntityRef, Function, Global, Linkage, Module};
 pub use machine_pass::{LatePass, Surroundings};

@@ -7,7 +7,7 @@ use limpid_mir::{AsmPiece, Function, Inst, Reg, Slot};
 use limpid_regalloc::Registers;
 
 use crate::select::Selector;
-use crate::{Error, FrameBase, Labels, LatePass, Sink, Unit};
+use crate::{Error, FrameBase, Labels, LatePass, Options, Processor, Sink, Unit};
 
 pub trait Target: Sync {
     fn machine(&self) -> Machine;
@@ -17,6 +17,8 @@ pub trait Target: Sync {
     fn dwarf_register_named(&self, name: &str) -> Option<u16>;
     /// The code generator for one function, with the CPU features that it may use.
     fn backend<'a>(&self, unit: &'a Unit<'a>, function: Global) -> Result<Box<dyn Backend + 'a>, Error>;
+    /// What the optimizer may count on in a function with these attributes.
+    fn processor(&self, attrs: &ir::AttrSet, options: &Options) -> Processor;
     /// In the order in which they run on optimized code.
     fn late_passes(&self) -> &'static [LatePass] {
         &[]

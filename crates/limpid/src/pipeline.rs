@@ -22,6 +22,11 @@ impl Settings {
         }
     }
 
+    /// [`Settings::optimizer`], for the processors that [`Settings::code`] selects.
+    pub fn optimizer_options(&self) -> limpid_opt::Options {
+        limpid_opt::Options { processors: Some(target::processors(self.code.clone())), ..self.optimizer.clone() }
+    }
+
     /// For a command, which frees nothing and takes `LIMPID_CHECK` from its environment.
     pub(crate) fn for_command(level: Level) -> Settings {
         let mut settings = Settings::new(level);
@@ -51,7 +56,7 @@ pub fn parse_level(text: &str) -> Result<Level, &'static str> {
 }
 
 pub fn optimize(module: &mut Module, settings: &Settings) {
-    limpid_opt::optimize(module, &settings.optimizer);
+    limpid_opt::optimize(module, &settings.optimizer_options());
     if settings.check {
         check_optimized(module);
     }

@@ -1,7 +1,9 @@
 //! Which triples limpid compiles for, and the data layout that they imply.
 
+use std::sync::Arc;
+
 use anyhow::{Context as _, Result};
-use limpid_codegen::Target;
+use limpid_codegen::{Options as CodeOptions, Processor, Target};
 use limpid_ir::{Context, DataLayout};
 
 /// For a module that names no target.
@@ -33,6 +35,11 @@ pub fn back_end(triple: &str) -> Result<&'static dyn Target> {
     let refusal =
         || format!("cannot compile for '{triple}': limpid targets x86-64 and AArch64 with ELF, as in {DEFAULT_TRIPLE}");
     Ok(find(triple).with_context(refusal)?.0)
+}
+
+/// Tells the optimizer about the processors that code generation with `options` will assume.
+pub fn processors(options: CodeOptions) -> limpid_opt::Processors {
+    Arc::new(move |triple, attrs| find(triple).map_or(Processor::SCALAR, |found| found.0.processor(attrs, &options)))
 }
 
 /// Gives a module that states no layout the one of its triple.

@@ -29,7 +29,10 @@ mod tail_calls;
 #[cfg(test)]
 mod tests;
 
-use limpid_ir::{Context, Function};
+use std::sync::Arc;
+
+use limpid_analysis::Machine;
+use limpid_ir::{AttrSet, Context, Function, Global};
 pub use passes::{UnknownPass, pass_names, run_passes, run_passes_with};
 pub use pipeline::optimize;
 
@@ -48,6 +51,9 @@ pub enum Level {
 /// Looks at a function after the named pass has changed it.
 pub type Observer = fn(&Context, &Function, &str);
 
+/// Describes the processor for a function with these attributes, in a module for this triple.
+pub type Processors = Arc<dyn Fn(&str, &AttrSet) -> Machine + Send + Sync>;
+
 #[derive(Clone, Default)]
 pub struct Options {
     pub level: Level,
@@ -55,10 +61,19 @@ pub struct Options {
     pub after_each_pass: Option<Observer>,
     /// Skips every optional pass after this many, to find by bisection the one at fault. Use one thread.
     pub pass_limit: Option<usize>,
+    /// Without it, nothing is vectorized.
+    pub processors: Option<Processors>,
+    pub keeps_loops_scalar: bool,
+    pub keeps_straight_code_scalar: bool,
 }
 
 impl Options {
     pub fn new(level: Level) -> Options {
         Options { level, ..Options::default() }
+    }
+
+    pub fn machine_of(&self, cx: &Context, function: Global) -> Machine {
+        let attrs = &cx.function_attrs(function).function;
+        self.processors.as_ref().map_or(Machine::SCALAR, |describe| describe(&cx.triple, attrs))
     }
 }

@@ -15,7 +15,7 @@ mod select;
 
 use features::Features;
 use limpid_codegen::select::Selector;
-use limpid_codegen::{Backend, Error, FrameBase, Labels, Sink, Target, Unit};
+use limpid_codegen::{Backend, Error, FrameBase, Labels, Options, Processor, Sink, Target, Unit};
 use limpid_elf::{Machine, Object, Section, abi};
 use limpid_ir::{self as ir, Align, AttrKind, Global};
 use limpid_mir::{AsmPiece, Function, Inst, Reg, Slot};
@@ -51,6 +51,21 @@ impl Target for X86 {
         let features = Features::of(attrs, unit.options).map_err(Error::new)?;
         let optimize = unit.options.optimize && !attrs.has(AttrKind::OptNone);
         Ok(Box::new(Generator { unit, attrs, features, optimize, frame: frame::Plan::default() }))
+    }
+
+    fn processor(&self, attrs: &ir::AttrSet, options: &Options) -> Processor {
+        let features = Features::of(attrs, options).ok().filter(|features| features.contains(Features::SSE2));
+        features.map_or(Processor::SCALAR, |features| Processor {
+            // AVX alone has no wide integer operations, but its floating point pays for that.
+            vector_bits: if features.contains(Features::AVX) { 256 } else { 128 },
+            vector_registers: 16,
+            has_fma: features.contains(Features::FMA),
+            has_byte_shuffles: features.contains(Features::SSSE3),
+            features: features.bits(),
+            support: |cx, features, op, result, operand| {
+                select::vector::supports(cx, op, result, operand, Features::from_bits_retain(features))
+            },
+        })
     }
 
     fn pad(&self, count: usize, out: &mut Vec<u8>) {

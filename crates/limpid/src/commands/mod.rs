@@ -76,7 +76,12 @@ impl Debugging {
         }
         let observer: limpid_opt::Observer = if self.print_after_all { print } else { verify };
         let after_each_pass = (self.verify_each || self.print_after_all).then_some(observer);
-        limpid_opt::Options { after_each_pass, pass_limit: self.opt_bisect_limit, ..limpid_opt::Options::new(level) }
+        limpid_opt::Options {
+            processors: Some(crate::target::processors(Default::default())),
+            after_each_pass,
+            pass_limit: self.opt_bisect_limit,
+            ..limpid_opt::Options::new(level)
+        }
     }
 }
 

@@ -110,7 +110,7 @@ impl Report {
         let back_end = target::back_end(&module.context.triple)?;
         culprits().clear();
         module.functions().for_each(|function| note_losses(&module.context, function, "the input"));
-        let observed = limpid_opt::Options { after_each_pass: Some(note_losses), ..settings.optimizer.clone() };
+        let observed = limpid_opt::Options { after_each_pass: Some(note_losses), ..settings.optimizer_options() };
         limpid_opt::optimize(&mut module, &observed);
         let (cx, options) = (&module.context, &settings.code);
         let surveys = limpid_codegen::survey_variables(cx, module.bodies.into_iter().flatten(), back_end, options)?;
