@@ -9,11 +9,13 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+pub mod cargo;
 pub mod commands;
 mod diagnostic;
 pub mod driver;
 mod explain;
 mod input;
+mod native;
 mod output;
 mod passes;
 mod pipeline;

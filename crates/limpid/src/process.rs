@@ -78,3 +78,32 @@ pub fn with_threads<T: Send>(threads: usize, work: impl FnOnce() -> Result<T> + 
     let _ = ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global();
     work()
 }
+
+/// The job slots of the `make` or Cargo that started this process. Call it before opening any file.
+pub fn inherit_jobserver() -> Option<jobserver::Client> {
+    // SAFETY: nothing has opened a file yet, so a descriptor that is open and a pipe is the one that was passed down.
+    #[allow(unsafe_code)]
+    unsafe { jobserver::Client::from_env_ext(true) }.client.ok()
+}
+
+/// Like [`with_threads`], but in a parallel build takes only the job slots that are idle.
+pub fn with_idle_threads<T: Send>(
+    wanted: usize,
+    jobserver: Option<&jobserver::Client>,
+    work: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let tokens: Option<Vec<_>> =
+        jobserver.map(|client| (1..wanted).map_while(|_| client.try_acquire().ok()?).collect());
+    with_threads(tokens.as_ref().map_or(wanted, |tokens| 1 + tokens.len()), work)
+}
+
+/// Copies a front end's module into the directory `LIMPID_KEEP_BITCODE`, if that is set.
+pub fn keep_bitcode(name: &str, bytes: &[u8]) -> Result<()> {
+    let Some(directory) = std::env::var_os("LIMPID_KEEP_BITCODE").filter(|path| !path.is_empty()) else {
+        return Ok(());
+    };
+    let stem = std::path::Path::new(name).file_stem().unwrap_or_default().to_string_lossy();
+    let name = format!("{stem:.100}-{:08x}.bc", twox_hash::XxHash3_128::oneshot(bytes) as u32);
+    std::fs::create_dir_all(&directory)?;
+    crate::output::write(&std::path::Path::new(&directory).join(name), bytes)
+}

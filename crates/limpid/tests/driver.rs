@@ -89,7 +89,7 @@ fn everything_but_code_is_as_clang_gives_it() {
 fn flags_without_an_effect_here_are_refused_by_name() {
     let sandbox = project();
     for flag in
-        ["-fsanitize=address", "-fprofile-generate", "--coverage", "-pg", "-flto", "-mretpoline", "-gz", "-mllvm -x"]
+        ["-fsanitize=address", "-fprofile-generate", "--coverage", "-pg", "-mretpoline", "-gz", "-mllvm -x"]
     {
         for output in ["", "-o add.o"] {
             let message = sandbox.fail(&format!("limpidcc -g -c add.c {flag} {output}"));
@@ -111,7 +111,13 @@ fn options_that_leave_no_trace_in_the_ir_reach_the_object() {
 
 #[test]
 fn bitcode_never_reaches_the_linker() {
-    assert!(project().fail("clang-22 -flto -c add.c && limpidcc main.c add.o").contains("add.o holds bitcode"));
+    // GNU ld cannot read bitcode without the plugin, which limpidcc keeps from it.
+    let sandbox = project();
+    sandbox.succeed("clang-22 -O2 -flto -c add.c && llvm-ar-22 rc libadd.a add.o && llvm-ar-22 rcT libthin.a add.o");
+    for inputs in ["add.o", "libadd.a", "-L. -ladd", "libthin.a", "-flto add.o"] {
+        assert_eq!(sandbox.succeed(&format!("limpidcc main.c {inputs} && ./a.out && rm a.out")), "42\n", "{inputs}");
+    }
+    sandbox.succeed("limpidcc -O2 -flto=thin -c main.c -o main.o && limpidcc -flto -c add.c && gcc main.o add.o");
 }
 
 #[test]

@@ -1,5 +1,5 @@
 //! The `limpidcc` command.
 
 fn main() -> std::process::ExitCode {
-    limpid::driver::main()
+    limpid::driver::main(limpid::driver::Language::C)
 }

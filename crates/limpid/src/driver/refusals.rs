@@ -31,12 +31,12 @@ const MISSING: &[Missing] = &[
     ),
     missing(
         "profiling",
-        &["-fprofile-instrument=", "-fmemory-profile", "-fpseudo-probe-for-profiling", "-pg"],
+        &["-fprofile-instrument=", "-fprofile-generate", "-fmemory-profile", "-fpseudo-probe-for-profiling", "-pg"],
         &["-fprofile-generate", "-fprofile-instr-generate", "-fcs-profile-generate"],
     ),
     missing(
         "profile-guided optimization",
-        &["-fprofile-instrument-use", "-fprofile-sample-use"],
+        &["-fprofile-instrument-use", "-fprofile-use", "-fprofile-sample-use"],
         &["-fprofile-use", "-fprofile-instr-use", "-fauto-profile"],
     ),
     missing(
@@ -49,7 +49,7 @@ const MISSING: &[Missing] = &[
         &["-finstrument-function", "-fxray-instrument", "-mfentry", "-fpatchable-function-entry=", "-fms-hotpatch"],
         &[],
     ),
-    missing("link-time optimization", &["-flto", "-fthinlto-index", "-fembed-bitcode", "-ffat-lto-objects"], &[]),
+    missing("bitcode for the linker", &["-fthinlto-index", "-fembed-bitcode"], &[]),
     missing("LLVM's plugins", &["-fpass-plugin"], &[]),
     missing("LLVM's optimization records", &["-opt-record-file"], &["-fsave-optimization-record", "-foptimization-r"]),
     missing(

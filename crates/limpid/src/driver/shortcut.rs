@@ -11,11 +11,14 @@ use anyhow::{Context, Result};
 
 use super::plan::Plan;
 
+const SOURCES: [&str; 4] = [".c", ".cc", ".cpp", ".cxx"];
 /// Flags that are followed by a value.
 const WITH_VALUE: [&str; 12] =
     ["-o", "-D", "-U", "-I", "-MF", "-MT", "-MQ", "-isystem", "-iquote", "-idirafter", "-include", "-target"];
 /// Starts of flags that neither choose what clang produces nor name files after its output...
-const PLAIN: [&str; 14] = [
+const PLAIN: [&str; 16] = [
+    "--driver-mode=",
+    "-stdlib=",
     "-O",
     "-g",
     "-W",
@@ -32,7 +35,8 @@ const PLAIN: [&str; 14] = [
     "--sysroot=",
 ];
 /// ...unless they contain one of these.
-const NOT_PLAIN: [&str; 12] = [
+const NOT_PLAIN: [&str; 13] = [
+    "lto",
     "-Wa,",
     "-Wl,",
     "-Wp,",
@@ -41,7 +45,7 @@ const NOT_PLAIN: [&str; 12] = [
     "-trace",
     "-embed",
     "integrated",
-    "driver",
+    "-fdriver",
     "-module",
     "-mllvm",
     "-stat",
@@ -63,7 +67,7 @@ impl<'a> Shortcut<'a> {
                 "-o" => objects.push(Path::new(rest.next()?)),
                 flag if WITH_VALUE.contains(&flag) => kept.extend([argument, rest.next()?]),
                 flag => {
-                    let is_source = !flag.starts_with(['-', '@']) && flag.ends_with(".c");
+                    let is_source = !flag.starts_with(['-', '@']) && SOURCES.iter().any(|end| flag.ends_with(end));
                     let is_plain = PLAIN.iter().any(|start| flag.starts_with(start))
                         && (flag.starts_with("-D")
                             || flag.starts_with("-I")

@@ -1,7 +1,7 @@
 //! A front-end job that would go on to optimize and generate code, and how limpid takes that part over.
 
 use std::borrow::Cow;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
@@ -34,6 +34,18 @@ pub struct Translation<'a> {
 
 fn product_of(argument: &OsStr) -> Option<Product> {
     ACTIONS.iter().find(|action| argument == action.0).map(|action| action.1)
+}
+
+/// Flang has no flag that turns LLVM's passes off, but it can be told to skip them all. It knows only numbered levels.
+fn stop_flang_at_ir(arguments: &mut Vec<OsString>) {
+    for argument in arguments.iter_mut() {
+        match argument.to_str() {
+            Some("-Og") => *argument = "-O0".into(),
+            Some("-Os" | "-Oz") => *argument = "-O2".into(),
+            _ => {}
+        }
+    }
+    arguments.extend(["-mllvm", "-opt-bisect-limit=0", "-mllvm", "-opt-bisect-verbose=false"].map(OsString::from));
 }
 
 impl<'a> Translation<'a> {
@@ -77,18 +89,23 @@ impl<'a> Translation<'a> {
         if let Some(action) = arguments.iter_mut().find(|argument| product_of(argument).is_some()) {
             *action = "-emit-llvm-bc".into();
         }
+        if self.job.is_flang() {
+            stop_flang_at_ir(&mut arguments);
+        } else {
+            arguments.push("-disable-llvm-passes".into());
+        }
         // Standard output is not ours: a dependency file may go there. Of two `-o` the later one counts.
         let mut command = Command::new(&self.job.program);
-        command.args(arguments).args(["-disable-llvm-passes", "-o"]).arg(bitcode);
+        command.args(arguments).arg("-o").arg(bitcode);
         let status = command.status().with_context(|| format!("cannot run {}", self.job.program.display()))?;
         self.finish(status, bitcode, jobserver)
     }
 
     /// Goes on from a run of the front end that ended with `status`.
     pub fn finish(&self, status: ExitStatus, bitcode: &Path, jobserver: Option<&jobserver::Client>) -> Result<bool> {
-        ensure!(status.code().is_some(), "clang ended with {status}");
+        ensure!(status.code().is_some(), "the front end ended with {status}");
         if status.success() {
-            let bytes = std::fs::read(bitcode).context("cannot read clang's output")?;
+            let bytes = std::fs::read(bitcode).context("cannot read the front end's output")?;
             self.translate(Input::from_bytes(&self.source().to_string_lossy(), bytes), jobserver)?;
         }
         Ok(status.success())
@@ -96,13 +113,11 @@ impl<'a> Translation<'a> {
 
     fn translate(&self, input: Input, jobserver: Option<&jobserver::Client>) -> Result<()> {
         let (source, destination) = (self.source(), self.destination);
+        process::keep_bitcode(&source.to_string_lossy(), &input.bytes)?;
         let mut module = input.load(Some(&self.triple()))?;
         let wanted = process::useful_threads(&module, None);
-        // Under a parallel make, take only the cores that are idle.
-        let tokens: Option<Vec<_>> =
-            jobserver.map(|client| (1..wanted).map_while(|_| client.try_acquire().ok()?).collect());
         let settings = self.settings();
-        process::with_threads(tokens.as_ref().map_or(wanted, |tokens| 1 + tokens.len()), || match self.product {
+        process::with_idle_threads(wanted, jobserver, || match self.product {
             Product::Object | Product::Assembly => {
                 let bytes = pipeline::compile(module, &settings).map_err(|error| pipeline::name_file(error, source))?;
                 output::write(destination, &bytes)

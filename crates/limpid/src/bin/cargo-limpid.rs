@@ -1,0 +1,5 @@
+//! The `cargo limpid` command.
+
+fn main() -> std::process::ExitCode {
+    limpid::cargo::main()
+}

@@ -1,0 +1,5 @@
+//! The `limpidcxx` command.
+
+fn main() -> std::process::ExitCode {
+    limpid::driver::main(limpid::driver::Language::Cxx)
+}

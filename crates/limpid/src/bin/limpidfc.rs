@@ -1,0 +1,5 @@
+//! The `limpidfc` command.
+
+fn main() -> std::process::ExitCode {
+    limpid::driver::main(limpid::driver::Language::Fortran)
+}
