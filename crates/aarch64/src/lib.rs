@@ -4,6 +4,7 @@ mod encode;
 #[cfg(test)]
 mod encoding_tests;
 mod frame;
+pub mod from_mir;
 mod immediates;
 mod legality;
 mod load_store;
@@ -13,6 +14,7 @@ pub mod opcodes;
 mod print;
 pub mod regs;
 mod select;
+pub mod sink;
 
 use limpid_codegen::select::Selector;
 use limpid_codegen::{Backend, Error, FrameBase, Labels, LatePass, Options, Processor, Sink, Target, Unit};
@@ -128,6 +130,10 @@ impl Backend for Generator<'_> {
         let func = select::run(selector, self.features)?;
         self.frame = frame::Plan::new(&func, self.attrs, self.features);
         Ok(func)
+    }
+
+    fn behavior(&self, _: &Function, inst: &Inst) -> limpid_codegen::sink::Behavior {
+        sink::behavior(inst)
     }
 
     fn registers(&self, _: &Function) -> Registers<'_> {

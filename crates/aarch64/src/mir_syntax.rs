@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use limpid_mir::{Class, Function, Inst, InstFlags, Marks, Opcode, Operand, Reg, RegOperand, RegSet, Role};
+use limpid_mir::{
+    AsmPiece, Class, Function, Inst, InstFlags, Marks, Opcode, Operand, Reg, RegOperand, RegSet, Role, Symbol,
+};
 use limpid_mir_text::{Named, Spelled, Syntax};
 use rustc_hash::FxHashMap;
 
@@ -10,7 +12,16 @@ use crate::AArch64;
 use crate::machine::{self, Arg, Real};
 use crate::opcodes::*;
 use crate::print::register_size;
-use crate::regs::{self, CALLER_SAVED, FP, HALF_SAVED, LR, SP, cc};
+use crate::regs::{self, CALLER_SAVED, FP, HALF_SAVED, LR, SCRATCH, SECOND_SCRATCH, SP, cc};
+
+/// The operand of `mrs` that names `tpidr_el0`.
+pub(crate) const THREAD_POINTER: i64 = 56962;
+
+/// Says of inline assembly that it has side effects, and may load and store.
+const ASSEMBLY_EFFECTS: u32 = 1 | 8 | 16;
+
+/// The width that stands for the whole of a scalable vector register.
+pub(crate) const SCALABLE: u8 = 32;
 
 /// Starts of opcodes outside the table that only compute their results from their operands.
 #[rustfmt::skip]
@@ -143,7 +154,7 @@ fn spell_real(real: &Real<'_>, label: Operand) -> Spelled {
 /// A call or return, with the registers that it passes as implicit operands.
 fn spell_exit(func: &Function, inst: &Inst) -> Spelled {
     let (opcode, explicit, rest): (_, _, &[&str]) = match inst.opcode {
-        RETURN => ("RET_ReallyLR", 0, &[]),
+        RETURN => ("RET", 0, &["undef $lr"]),
         B => ("TCRETURNdi", 1, &["0", "csr_aarch64_aapcs", "implicit $sp"]),
         BR => ("TCRETURNri", 1, &["0", "csr_aarch64_aapcs", "implicit $sp"]),
         TLS_CALL => ("TLSDESC_CALLSEQ", 1, &["implicit-def $nzcv", "implicit-def $lr", "implicit-def $x1"]),
@@ -154,47 +165,49 @@ fn spell_exit(func: &Function, inst: &Inst) -> Spelled {
         ),
     };
     let (callee, others) = func.operands(inst).split_at(explicit);
-    let name = |reg: Reg| AArch64.register_name(Some(reg), if reg.class() == Class::Int { 8 } else { 16 });
-    let implicit = others
-        .iter()
-        .filter_map(Operand::as_reg)
-        .map(|operand| format!("implicit{} ${}", if operand.writes() { "-def" } else { "" }, name(operand.reg)));
     let operands = callee.iter().map(|&callee| (callee, if callee.reg().is_some() { 8 } else { 0 })).collect();
     Spelled {
         opcode: opcode.to_owned(),
         results: 0,
         operands,
-        rest: rest.iter().map(|&text| text.to_owned()).chain(implicit).collect(),
+        rest: rest.iter().map(|&text| text.to_owned()).chain(implicit(others)).collect(),
     }
 }
 
 /// Loops and skips inside one instruction have no blocks to branch to, so they are written as assembly.
 fn spell_as_assembly(func: &Function, inst: &Inst) -> Spelled {
     let mut text = Vec::new();
-    if inst.opcode != Opcode::INLINE_ASM {
+    if inst.opcode == Opcode::INLINE_ASM {
+        let pieces = &func.inline_asm[func.operands(inst)[0].imm().unwrap_or(0) as usize];
+        text.extend(pieces.iter().flat_map(|piece| if let AsmPiece::Text(text) = piece { &text[..] } else { &[] }));
+    } else {
         machine::expand(func, inst, &mut |real| crate::print::instruction(real, &|_, _| {}, "", &mut text));
     }
-    let text = String::from_utf8_lossy(&text).replace('\n', "\\0A").replace('\t', " ");
-    let operands = func.operands(inst).iter().filter_map(Operand::as_reg);
-    let implicit = operands.map(|operand| {
-        format!(
-            "implicit{} ${}",
-            if operand.writes() { "-def" } else { "" },
-            AArch64.register_name(Some(operand.reg), 8)
-        )
-    });
-    Spelled {
-        opcode: "INLINEASM".into(),
-        results: 0,
-        operands: Vec::new(),
-        rest: [format!("&\"{text}\""), "1".into()].into_iter().chain(implicit).collect(),
-    }
+    let escaped = |&byte: &u8| match byte {
+        b'$' => "$$".to_owned(),
+        b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:02X}"),
+    };
+    let text: String = text.iter().map(escaped).collect();
+    let hidden = ["implicit $nzcv", "implicit-def $nzcv", "implicit-def $x16", "implicit-def $x17"];
+    let rest = [format!("&\"{text}\""), ASSEMBLY_EFFECTS.to_string()].into_iter().chain(implicit(func.operands(inst)));
+    let rest = rest.chain(hidden.map(str::to_owned)).collect();
+    Spelled { opcode: "INLINEASM".into(), results: 0, operands: Vec::new(), rest }
+}
+
+/// The registers among `operands`, as implicit operands.
+fn implicit(operands: &[Operand]) -> impl Iterator<Item = String> {
+    operands.iter().filter_map(Operand::as_reg).flat_map(|operand| {
+        let name = AArch64.register_name(Some(operand.reg), if operand.reg.class() == Class::Int { 8 } else { 16 });
+        let [read, written] = ["implicit", "implicit-def"].map(|kind| format!("{kind} ${name}"));
+        operand.reads().then_some(read).into_iter().chain(operand.writes().then_some(written))
+    })
 }
 
 impl Syntax for AArch64 {
     fn read_register(&self, name: &str) -> Option<Named> {
         let part = |name: &str| {
-            let width = [('w', 4), ('b', 1), ('h', 2), ('s', 4), ('q', 16), ('z', 0)]
+            let width = [('w', 4), ('b', 1), ('h', 2), ('s', 4), ('q', 16), ('z', SCALABLE)]
                 .into_iter()
                 .find(|entry| name.starts_with(entry.0) && name != "sp");
             Some((regs::named(&name.replacen('z', "v", 1))?, width.map_or(8, |entry| entry.1)))
@@ -205,7 +218,7 @@ impl Syntax for AArch64 {
         Some(match part(name) {
             _ if matches!(name, "wzr" | "xzr") => Named::Zero,
             _ if is_untracked => Named::Several(RegSet::EMPTY),
-            Some((reg, width @ 1..)) => Named::Part(reg, width),
+            Some((reg, width)) if !name.contains('_') => Named::Part(reg, width),
             _ => Named::Several(
                 name.split('_')
                     .filter(|member| !matches!(*member, "hi" | "wzr" | "xzr"))
@@ -219,6 +232,7 @@ impl Syntax for AArch64 {
         match (reg, size) {
             (Some(FP), 8) => "fp".into(),
             (Some(LR), 8) => "lr".into(),
+            (Some(reg), SCALABLE) => format!("z{}", reg.number()),
             _ => regs::name(reg, size),
         }
     }
@@ -232,6 +246,11 @@ impl Syntax for AArch64 {
             .get(name.strip_suffix("64").filter(|name| name.ends_with("rx")).unwrap_or(name))
             .copied()
             .unwrap_or_else(|| (Opcode::FOREIGN, 0, is_plain().into()))
+    }
+
+    fn only_computes(&self, name: &str) -> bool {
+        let (opcode, _, variant) = self.read_opcode(name);
+        describe(opcode).map_or(variant == 1, |row| !row.has(Traits::LOADS | Traits::STORES | Traits::ORDERED))
     }
 
     fn read_mask(&self, name: &str) -> Option<RegSet> {
@@ -259,12 +278,40 @@ impl Syntax for AArch64 {
                 machine::expand_branch(func, inst, 4, Arg::Label, &mut |real| lines.push(spell_real(real, operands[0])))
             }
             _ if inst.is(InstFlags::CALL | InstFlags::RETURN) => lines.push(spell_exit(func, inst)),
-            CMP_SWAP | CMP_SWAP_PAIR | V_CSEL | PROBE_DOWN | READ_COUNTER | Opcode::INLINE_ASM => {
+            LDR_INDEXED if let [_, start, index, table @ Operand::Symbol { .. }] = *operands => {
+                let [target, entry] = [SECOND_SCRATCH, SCRATCH].map(Operand::write_early);
+                let operands = vec![(target, 8), (entry, 8), (start, 8), (index, 8), (table, 0)];
+                lines.push(Spelled { opcode: "JumpTableDest32".into(), results: 2, operands, rest: Vec::new() })
+            }
+            READ_THREAD_POINTER => lines.push(Spelled {
+                opcode: "MRS".into(),
+                results: 1,
+                operands: vec![(operands[0], 8), (Operand::Imm(THREAD_POINTER), 0)],
+                rest: vec!["implicit-def $nzcv".into()],
+            }),
+            CMP_SWAP | CMP_SWAP_PAIR | V_CSEL | PROBE_DOWN | READ_COUNTER | READ_FPCR | Opcode::INLINE_ASM => {
                 lines.push(spell_as_assembly(func, inst))
             }
             _ => machine::expand(func, inst, &mut |real| lines.push(spell_real(real, Operand::None))),
         }
         lines
+    }
+
+    /// LLVM counts the entries of a jump table from the instruction that reads them, and does all the arithmetic there.
+    fn prepare(&self, func: &mut Function) {
+        for block in func.layout.clone() {
+            let mut insts = std::mem::take(&mut func.blocks[block].insts);
+            let last = |opcode| insts.iter().rposition(|inst| inst.opcode == opcode);
+            if let [Some(load), Some(sum), Some(jump)] = [LDR_INDEXED, ADD, BR].map(last)
+                && let [_, table @ Operand::Symbol { symbol: Symbol::JumpTable(_), .. }] = *func.operands(&insts[jump])
+            {
+                let operands = [&func.operands(&insts[load])[..3], &[table]].concat();
+                insts[load].operands = func.add_operands(&operands);
+                insts[sum].erase();
+                insts[jump].operands = func.add_operands(&[Operand::read(SECOND_SCRATCH), table]);
+            }
+            func.blocks[block].insts = insts;
+        }
     }
 
     fn symbol_flags(&self, access: u8) -> &'static str {
@@ -305,7 +352,8 @@ impl Syntax for AArch64 {
                     let size = register_size(field, inst.size, inst.variant, 0);
                     is_register(field)
                         && (operand.reg.class() == Class::Vector) == is_vector
-                        && (field == Field::Extended || [0, size].contains(&operand.width))
+                        && (field == Field::Extended
+                            || [0, if is_vector { size } else { size.max(4) }].contains(&operand.width))
                 }
                 (Operand::Imm(value), Field::Imm12 | Field::Scaled) => (0..4096).contains(&value),
                 (Operand::Imm(value), Field::Unscaled) => (-256..256).contains(&value),

@@ -41,11 +41,11 @@ impl Flow {
     }
 }
 
-/// The layout must be in reverse postorder. Probabilities are scaled to sum to one for each block.
-pub(crate) fn estimate(func: &mut Function, cycles: &CycleInfo) {
+/// `order` is the reverse postorder. Probabilities are scaled to sum to one for each block.
+pub fn estimate(func: &mut Function, cycles: &CycleInfo, order: &[Block]) {
     let count = func.blocks.len();
     let mut flow = Flow { position: vec![0; count], iterations: vec![1.0; count], mass: vec![0.0; count] };
-    for (position, &block) in func.layout.iter().enumerate() {
+    for (position, &block) in order.iter().enumerate() {
         flow.position[block.index()] = position;
         let edges = &mut func.blocks[block].edges;
         let total: f32 = edges.iter().map(|edge| edge.probability + 1e-9).sum();
@@ -60,6 +60,6 @@ pub(crate) fn estimate(func: &mut Function, cycles: &CycleInfo) {
         }
         flow.iterations[cycles.header(cycle).index()] = 1.0 / (1.0 - returned).max(1.0 / MOST_ITERATIONS);
     }
-    flow.spread(func, cycles, &func.layout, None);
+    flow.spread(func, cycles, order, None);
     func.blocks.values_mut().zip(flow.mass).for_each(|(data, mass)| data.frequency = mass);
 }

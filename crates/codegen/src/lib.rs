@@ -12,12 +12,14 @@ mod machine_pass;
 mod object;
 mod pipeline;
 pub mod select;
+pub mod sink;
 mod tail_duplicate;
 mod target;
 mod unit;
 mod unwind;
 
 pub use emit::{Fixup, Sink};
+pub use frequency::estimate as estimate_frequencies;
 pub use limpid_analysis::Machine as Processor;
 pub use limpid_debuginfo::{Base as FrameBase, Sighting, SurveyedVariable};
 use limpid_ir::{Context, EntityRef, Function, Global, Linkage, Module};
@@ -66,17 +68,35 @@ pub fn survey_variables(
         .collect())
 }
 
-/// The machine code of each function, with only the first `late_passes` of [`Target::late_passes`] run on it.
+/// Each function and its machine code, with only the first `late_passes` of [`Target::late_passes`] run on it.
 pub fn lower(
     cx: &Context,
     bodies: impl Iterator<Item = Function>,
     target: &dyn Target,
     options: &Options,
     late_passes: usize,
-) -> Result<Vec<(Global, limpid_mir::Function)>, Error> {
+) -> Result<Vec<(Function, limpid_mir::Function)>, Error> {
     let (unit, passes) = (Unit::new(cx, options)?, &target.late_passes()[..late_passes]);
-    let lower = |body: Function| Ok((body.global(), pipeline::lower(&unit, target, body, passes)?.func));
+    let lower = |body: Function| pipeline::lower(&unit, target, body, passes)?.into_parts(&unit);
     emitted(cx, bodies).into_par_iter().map(lower).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// Makes an object, without debug info, from a module and the finished machine code of its functions.
+pub fn encode(
+    module: Module,
+    mut code_of: impl FnMut(&[u8]) -> Option<limpid_mir::Function>,
+    target: &dyn Target,
+    options: &Options,
+) -> Result<Vec<u8>, Error> {
+    let Module { context, bodies } = module;
+    let unit = Unit { dwarf: None, ..Unit::new(&context, options)? };
+    let stages = emitted(&context, bodies.into_iter().flatten()).into_iter().map(|body| {
+        let func = code_of(&context.global(body.global()).name).filter(|func| !func.layout.is_empty());
+        let func = func.ok_or_else(|| Error::new("there is no machine code").within(&context, &body, None))?;
+        pipeline::resume(&unit, target, body, func)
+    });
+    let (functions, assembled) = pipeline::finish_with_assembler(&unit, target, stages.collect::<Result<_, _>>()?)?;
+    object::build(&unit, target, functions, assembled.as_ref())
 }
 
 fn emitted(cx: &Context, bodies: impl Iterator<Item = Function>) -> Vec<Function> {

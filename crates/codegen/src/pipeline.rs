@@ -10,7 +10,8 @@ use rayon::prelude::*;
 use crate::emit::{self, Code};
 use crate::select::Selector;
 use crate::{
-    Backend, Error, Labels, LatePass, Surroundings, Target, Unit, debug, frequency, layout, tail_duplicate, unwind,
+    Backend, Error, Labels, LatePass, Surroundings, Target, Unit, debug, frequency, layout, sink, tail_duplicate,
+    unwind,
 };
 
 /// Attributes that ask for code which limpid does not generate.
@@ -46,7 +47,7 @@ pub(crate) struct CompiledFunction {
 /// A function whose machine code is final, but not yet encoded.
 pub(crate) struct Finalized<'a> {
     body: ir::Function,
-    pub func: mir::Function,
+    func: mir::Function,
     backend: Box<dyn Backend + 'a>,
 }
 
@@ -57,13 +58,18 @@ pub(crate) enum Stage<'a> {
 }
 
 pub(crate) fn start<'a>(unit: &'a Unit<'a>, target: &dyn Target, body: ir::Function) -> Result<Stage<'a>, Error> {
-    let finalized = lower(unit, target, body, target.late_passes())?;
-    let snippets = finalized.snippets(unit)?;
-    Ok(if snippets.is_empty() {
-        Stage::Done(Box::new(finalized.encode(unit, target, None)?))
-    } else {
-        Stage::Waiting(Box::new(finalized), snippets)
-    })
+    lower(unit, target, body, target.late_passes())?.into_stage(unit, target)
+}
+
+/// Goes on from machine code that is final.
+pub(crate) fn resume<'a>(
+    unit: &'a Unit<'a>,
+    target: &dyn Target,
+    body: ir::Function,
+    func: mir::Function,
+) -> Result<Stage<'a>, Error> {
+    let backend = target.backend(unit, body.global()).map_err(|error| error.within(unit.cx, &body, None))?;
+    Finalized { body, func, backend }.into_stage(unit, target)
 }
 
 pub(crate) fn lower<'a>(
@@ -89,8 +95,13 @@ pub(crate) fn lower<'a>(
     let selector = Selector::new(unit, &body, backend.vector_bits(), optimize, for_size);
     let mut func = backend.select(selector).map_err(|(inst, message)| fail(&body, Some(inst), message))?;
     order_blocks(&mut func);
-    let cycles = CycleInfo::new(&func);
-    frequency::estimate(&mut func, &cycles);
+    let (mut cycles, order) = (CycleInfo::new(&func), func.layout.clone());
+    frequency::estimate(&mut func, &cycles, &order);
+    let may_sink = optimize && !for_size && !attrs.has(AttrKind::StrictFp);
+    if may_sink && sink::run(&mut func, &cycles, &*backend, unit.options.sink_into_cycles) {
+        order_blocks(&mut func);
+        cycles = CycleInfo::new(&func);
+    }
 
     let registers = backend.registers(&func);
     limpid_regalloc::allocate(&mut func, &cycles, &registers)
@@ -153,7 +164,28 @@ fn order_blocks(func: &mut mir::Function) {
     }
 }
 
-impl Finalized<'_> {
+impl<'a> Finalized<'a> {
+    fn into_stage(self, unit: &Unit<'_>, target: &dyn Target) -> Result<Stage<'a>, Error> {
+        let snippets = self.snippets(unit)?;
+        Ok(if snippets.is_empty() {
+            Stage::Done(Box::new(self.encode(unit, target, None)?))
+        } else {
+            Stage::Waiting(Box::new(self), snippets)
+        })
+    }
+
+    /// Each piece of inline assembly becomes plain text, with its operands filled in.
+    pub fn into_parts(self, unit: &Unit<'_>) -> Result<(ir::Function, mir::Function), Error> {
+        let (mut snippets, mut func) = (self.snippets(unit)?.into_iter(), self.func);
+        for inst in func.layout.iter().flat_map(|&block| &func.blocks[block].insts) {
+            if let Some((snippet, _)) = (inst.opcode == Opcode::INLINE_ASM).then(|| snippets.next()).flatten() {
+                func.pool[inst.operands.start as usize] = mir::Operand::Imm(func.inline_asm.len() as i64);
+                func.inline_asm.push(vec![mir::AsmPiece::Text(snippet.text)]);
+            }
+        }
+        Ok((self.body, func))
+    }
+
     fn snippets(&self, unit: &Unit<'_>) -> Result<Vec<(Snippet, Option<ir::Loc>)>, Error> {
         let func = &self.func;
         if func.inline_asm.is_empty() {

@@ -32,6 +32,8 @@ pub trait Target: Sync {
 pub trait Backend: Legality + Send {
     /// Selects instructions for a legalized function. An error names the instruction at fault.
     fn select(&mut self, selector: Selector<'_>) -> Result<Function, (ir::Inst, String)>;
+    /// What keeps an instruction from the target's table in its place, before registers are allocated.
+    fn behavior(&self, func: &Function, inst: &Inst) -> crate::sink::Behavior;
     fn registers(&self, func: &Function) -> Registers<'_>;
     /// After register allocation: lays out the frame, adds prologue and epilogues, and improves the code locally.
     fn complete(&mut self, func: &mut Function) -> Result<(), String>;

@@ -25,6 +25,8 @@ pub struct Options {
     pub trap_unreachable: bool,
     /// The alignment of loops in bytes, instead of the target's.
     pub loop_alignment: Option<u32>,
+    /// Compute invariants inside a cycle that would otherwise run out of registers.
+    pub sink_into_cycles: bool,
     /// For the assembler that takes inline and module assembly.
     pub assembler_arguments: Vec<OsString>,
     /// Prove each register allocation right.

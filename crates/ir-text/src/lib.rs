@@ -7,4 +7,7 @@ mod print;
 mod spellings;
 
 pub use parse::{ParseError, Positions, Reader, parse};
-pub use print::{FunctionText, print, print_function, print_instruction, print_operand, print_type};
+pub use print::{
+    FunctionText, NodeNumbers, print, print_expression, print_function, print_instruction, print_operand, print_type,
+    print_with_node_numbers,
+};

@@ -99,3 +99,104 @@ fn machine_cycles_are_those_of_llc() {
     assert!(report("limpid llc").contains("depth=1"));
     assert_eq!(report("limpid llc"), report("llc-22"));
 }
+
+/// The body that `machine-sink` makes of blocks given as lines.
+fn sunk(options: &str, blocks: &[&str]) -> String {
+    let block = |(number, lines): (usize, &&str)| {
+        format!("  bb.{number}:\n{}", lines.split(';').flat_map(|line| ["    ", line.trim(), "\n"]).collect::<String>())
+    };
+    let body: String =
+        blocks.iter().enumerate().map(block).collect::<String>().replacen("\n", "\n    liveins: $x0\n", 1);
+    let sandbox =
+        Sandbox::with_files(&[("in.mir", &format!("---\nname: f\ntracksRegLiveness: true\nbody: |\n{body}...\n"))]);
+    sandbox.succeed(&format!("limpid llc -mtriple=aarch64 -run-pass=machine-sink {options} in.mir -o out.mir"));
+    if !body.contains("DBG_") {
+        sandbox.succeed("llc-22 -mtriple=aarch64 -run-pass=none -verify-machineinstrs out.mir -o /dev/null");
+    }
+    let output = sandbox.read("out.mir");
+    let lines = output.lines().skip_while(|line| !line.starts_with("body")).skip(1).map(str::trim);
+    let lines = lines.filter(|line| {
+        !line.is_empty() && !line.starts_with("successors") && !line.starts_with("liveins") && *line != "..."
+    });
+    lines.map(|line| line.split(" :: ").next().unwrap()).collect::<Vec<_>>().join("; ")
+}
+
+#[test]
+fn a_load_sinks_unless_a_store_is_in_the_way() {
+    let code = |between: &str| {
+        let entry =
+            format!("%0:gpr64common = COPY $x0; %1:gpr64 = LDRXui %0, 0 :: (load (s64)); {between}; CBZX %0, %bb.2");
+        sunk("", &[&entry, "$x0 = COPY %1", "RET_ReallyLR"])
+    };
+    assert!(code("").contains("bb.1:; %1:gpr64 = LDRXui"));
+    assert!(code("STRXui %0, %0, 1 :: (store (s64))").contains("bb.1:; $x0 = COPY %1"));
+}
+
+#[test]
+fn an_unlikely_edge_is_split_for_a_phi() {
+    let entry = "successors: %bb.1(0x70000000), %bb.2(0x10000000); %0:gpr64 = COPY $x0; \
+                 %1:gpr64 = MADDXrrr %0, %0, $xzr; CBZX %0, %bb.2";
+    let output = sunk("", &[entry, "B %bb.2", "%2:gpr64 = PHI %1, %bb.0, %0, %bb.1; RET_ReallyLR"]);
+    assert!(output.contains("CBNZX %0, %bb.1; bb.3:; %1:gpr64 = MADDXrrr %0, %0, $xzr; B %bb.2"), "{output}");
+    assert!(output.contains("PHI %1, %bb.3, %0, %bb.1"), "{output}");
+}
+
+#[test]
+fn additions_fold_into_addresses_and_copies() {
+    let output = sunk(
+        "",
+        &["%0:gpr64common = COPY $x0; %1:gpr64sp = ADDXri %0, 16, 0; \
+         %2:gpr64 = LDRXui %1, 1 :: (load (s64)); $x1 = COPY %1; \
+         %3:gpr64common = ADDXrs %2, %0, 2; STRWui $wzr, %3, 0 :: (store (s32)); RET_ReallyLR"],
+    );
+    let folded = "%2:gpr64common = LDRXui %0, 3; $x1 = ADDXri %0, 16, 0; STRWroX $wzr, %2, %0, 0, 1; RET";
+    assert!(output.contains(folded), "{output}");
+}
+
+#[test]
+fn a_variable_follows_its_sunk_value() {
+    let entry = "%0:gpr64 = COPY $x0; %1:gpr64 = CLZXr %0; DBG_VALUE %1, $noreg, !1, !2; \
+                 DBG_VALUE %1, $noreg, !3, !2; DBG_VALUE %0, $noreg, !3, !2; CBZX %0, %bb.2";
+    let output = sunk("", &[entry, "$x0 = COPY %1", "DBG_VALUE %1, $noreg, !4, !2; RET_ReallyLR"]);
+    assert!(output.contains("bb.1:; %1:gpr64 = CLZXr %0; DBG_VALUE %1, $noreg, !1, !2; $x0"), "{output}");
+    assert_eq!(output.matches("DBG_VALUE $noreg").count(), 3, "{output}");
+}
+
+#[test]
+fn invariants_sink_into_a_cycle_only_to_avoid_spills() {
+    let in_cycle = |count: usize, options: &str| {
+        let sums: String = (1..=count).map(|reg| format!("%{reg}:gpr64common = ADDXri %0, {reg}, 0; ")).collect();
+        let stores: String = (1..=count).map(|reg| format!("STRXui %{reg}, %0, 0 :: (store (s64)); ")).collect();
+        let blocks =
+            [format!("%0:gpr64common = COPY $x0; {sums}"), format!("{stores}CBZX %0, %bb.1"), "RET_ReallyLR".into()];
+        sunk(options, &blocks.each_ref().map(String::as_str)).split("bb.1:").nth(1).unwrap().matches("ADDXri").count()
+    };
+    let option = "-sink-insts-to-avoid-spills";
+    assert_eq!([in_cycle(40, ""), in_cycle(10, option), in_cycle(40, option)], [0, 0, 13]);
+}
+
+#[test]
+fn objects_are_made_from_the_mir_of_either_compiler() {
+    let runner = if cfg!(target_arch = "aarch64") { "" } else { "qemu-aarch64 -L /usr/aarch64-linux-gnu" };
+    let program = "int printf(const char *, ...); static int counts[9]; static __thread int calls;\n\
+        __attribute__((noinline)) double f(int n, double x) { calls++; switch (n % 9) { case 0: return x * 1.37; \
+        case 1: counts[3]++; break; case 2: printf(\"two\\n\"); case 4: counts[5] += n; case 7: return f(n + 1, x); } return -x; }\n\
+        int main(int n, char **words) { for (; n < 12; n++) printf(\"%g %d %d\\n\", f(n, n), counts[5], calls); }";
+    let (sandbox, clang) = (Sandbox::with_files(&[("in.c", program)]), "clang-22 --target=aarch64-linux-gnu -w");
+    let expected = sandbox.succeed(&format!("{clang} in.c && {runner} ./a.out && {clang} -O2 -g -emit-llvm -c in.c"));
+    for first in ["limpid llc", "llc-22"] {
+        for last in ["limpid llc", "llc-22"] {
+            let printed = sandbox.succeed(&format!(
+                "{first} -relocation-model=pic -stop-before=aarch64-ldst-opt in.bc -o in.mir \
+                 && {last} -relocation-model=pic -start-after=aarch64-ldst-opt -filetype=obj in.mir \
+                 && {clang} in.o && {runner} ./a.out"
+            ));
+            assert_eq!(printed, expected, "{first}, then {last}");
+        }
+    }
+    let variables = sandbox.succeed(
+        "limpid llc -stop-after=aarch64-ldst-opt in.bc -o in.mir \
+         && llc-22 -start-after=aarch64-ldst-opt -filetype=obj in.mir && llvm-dwarfdump-22 in.o",
+    );
+    assert!(variables.matches("DW_OP_reg").count() >= 6, "{variables}");
+}

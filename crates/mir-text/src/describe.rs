@@ -2,30 +2,63 @@
 
 use std::fmt::Write;
 
-use limpid_ir::{Constant, Context, Module, Value};
+use limpid_ir::{Constant, Context, Editor, Global, Module, Value};
+use limpid_ir_text::{FunctionText, NodeNumbers};
 use limpid_mir::{Function, Inst, MemoryAccess, Note, Opcode, Operand, RegSet, Spelling, Symbol, UnwindRule, Verbatim};
+use rustc_hash::FxHashMap;
 
+use crate::debug_values::{DebugValues, Line};
+use crate::read::label_number;
 use crate::{BlockHeader, File, MachineFunction, Syntax};
 
-/// `module_text` is the IR that `functions` came from, and `cx` its context.
-pub fn describe(
-    module_text: &str,
-    cx: &Context,
-    functions: Vec<(limpid_ir::Global, Function)>,
-    syntax: &dyn Syntax,
-) -> File {
-    let functions = functions
-        .into_iter()
-        .map(|(global, func)| describe_function(cx, &cx.global(global).name, func, syntax))
-        .collect();
-    File {
-        module: Module::default(),
-        functions,
-        module_text: module_text.lines().flat_map(|line| ["  ", line, "\n"]).collect(),
+/// A function before and after code generation.
+pub type Compiled = (limpid_ir::Function, Function);
+
+/// A module's text, and what machine code can refer to in it.
+pub struct Printed {
+    text: String,
+    numbers: NodeNumbers,
+    /// The names of the blocks whose addresses are taken.
+    labels: FxHashMap<(Global, u32), String>,
+}
+
+impl Printed {
+    pub fn new(module: &Module) -> Printed {
+        let ((text, numbers), mut labels) = (limpid_ir_text::print_with_node_numbers(module), FxHashMap::default());
+        for body in module.functions().filter(|body| body.blocks().any(|block| body.address_label(block).is_some())) {
+            let mut names = FunctionText::new(&module.context, body);
+            let named = |block| Some(((body.global(), body.address_label(block)?), names.block(block)));
+            labels.extend(body.blocks().filter_map(named));
+        }
+        Printed { text: String::from_utf8_lossy(&text).into_owned(), numbers, labels }
     }
 }
 
-fn quoted(name: &[u8]) -> String {
+/// What symbols are spelled with.
+struct Names<'a> {
+    cx: &'a Context,
+    printed: &'a Printed,
+    /// The constant pool so far.
+    literals: Vec<Value>,
+}
+
+/// `printed` is the module that `functions` came from, and `cx` its context.
+pub fn describe(printed: &Printed, cx: &Context, functions: Vec<Compiled>, syntax: &dyn Syntax) -> File {
+    let describe = |(mut body, mut func): Compiled| {
+        syntax.prepare(&mut func);
+        let global = body.global();
+        let debug = DebugValues::new(Editor::new(cx, &mut body), &func, &printed.numbers, syntax);
+        describe_function(Names { cx, printed, literals: Vec::new() }, global, func, &debug, syntax)
+    };
+    let functions = functions.into_iter().map(describe).collect();
+    File {
+        module: Module::default(),
+        functions,
+        module_text: printed.text.lines().flat_map(|line| ["  ", line, "\n"]).collect(),
+    }
+}
+
+pub(crate) fn quoted(name: &[u8]) -> String {
     let escape = |&byte: &u8| {
         if byte.is_ascii_graphic() && !b"\"\\".contains(&byte) {
             char::from(byte).to_string()
@@ -42,7 +75,8 @@ fn quoted(name: &[u8]) -> String {
     }
 }
 
-fn symbol_text(cx: &Context, symbol: Symbol, literals: &mut Vec<Value>) -> String {
+fn symbol_text(names: &mut Names<'_>, symbol: Symbol) -> String {
+    let (cx, literals) = (names.cx, &mut names.literals);
     match symbol {
         Symbol::JumpTable(table) => format!("%jump-table.{table}"),
         Symbol::Literal(value) => {
@@ -60,23 +94,38 @@ fn symbol_text(cx: &Context, symbol: Symbol, literals: &mut Vec<Value>) -> Strin
             Some(Constant::Global(global)) => format!("@{}", quoted(&cx.global(global).name)),
             Some(Constant::External { name, .. }) => format!("&{}", quoted(name)),
             Some(Constant::BlockAddress { function, label }) => {
-                format!("<mcsymbol .Laddress{}_{label}>", function.as_u32())
+                let function_name = symbol_text(names, Symbol::Named(function.into()));
+                format!("blockaddress({function_name}, %ir-block.{})", names.printed.labels[&(function, label)])
             }
             _ => unreachable!("only these constants have symbols"),
         },
     }
 }
 
-fn describe_function(cx: &Context, name: &[u8], mut func: Function, syntax: &dyn Syntax) -> MachineFunction {
-    let (mut literals, mut block_headers) = (Vec::new(), vec![BlockHeader::default(); func.blocks.len()]);
+fn describe_function(
+    mut names: Names<'_>,
+    global: Global,
+    mut func: Function,
+    debug: &DebugValues<'_>,
+    syntax: &dyn Syntax,
+) -> MachineFunction {
+    let (cx, mut block_headers) = (names.cx, vec![BlockHeader::default(); func.blocks.len()]);
     let order = func.layout.clone();
     order
         .iter()
         .enumerate()
         .for_each(|(number, block)| block_headers[block.as_u32() as usize].suffix = number.to_string());
+    for &(label, block) in &func.address_labels {
+        let (suffix, name) =
+            (&mut block_headers[block.as_u32() as usize].suffix, &names.printed.labels[&(global, label)]);
+        *suffix = format!("{} (ir-block-address-taken %ir-block.{name})", label_number(suffix));
+    }
     for (position, &block) in order.iter().enumerate() {
         let (mut insts, mut successors) = (Vec::new(), Vec::new());
-        for inst in std::mem::take(&mut func.blocks[block].insts) {
+        append(debug.at_start_of(&func, block), &mut func, &mut insts);
+        let code = std::mem::take(&mut func.blocks[block].insts);
+        let prologue_end = code.iter().rposition(|inst| inst.is(limpid_mir::InstFlags::PROLOGUE));
+        for (index, inst) in code.into_iter().enumerate() {
             for operand in func.operands(&inst) {
                 match *operand {
                     Operand::Block(target) => successors.push(target),
@@ -94,20 +143,37 @@ fn describe_function(cx: &Context, name: &[u8], mut func: Function, syntax: &dyn
                     .map(|label| label.1)
                     .filter(|_| inst.is(limpid_mir::InstFlags::COMPUTED_GOTO)),
             );
-            spell_out(cx, &mut func, &inst, syntax, &mut literals, &mut insts);
+            append(debug.before(&func, &inst), &mut func, &mut insts);
+            let start = insts.len();
+            spell_out(&mut names, &mut func, &inst, syntax, &mut insts);
+            let result = insts[start..].last().and_then(|last| func.operands(last).first()?.as_reg());
+            let result = result.filter(|operand| operand.writes()).map(|operand| operand.reg).into_iter().collect();
+            let (number, lines) = debug.results_of(&func, &inst, result);
+            let (location, end) = (inst.loc.and_then(|loc| debug.location(loc)), insts.len());
+            for (position, spelled) in
+                insts.iter_mut().enumerate().skip(start).filter(|_| inst.opcode != Opcode::UNWIND)
+            {
+                func.respell(spelled, |spelling| {
+                    spelling.trailers.extend(location.as_deref().map(Box::from));
+                    spelling.number = number.filter(|_| position + 1 == end);
+                });
+            }
+            append(lines, &mut func, &mut insts);
+            if prologue_end == Some(index) {
+                append(debug.in_frame(&func), &mut func, &mut insts);
+            }
         }
-        let last = insts.last().and_then(|last| func.note(last).spelling.as_ref()?.opcode.as_ref());
-        let falls =
-            !func.blocks[block].successors.is_empty() && last.is_none_or(|opcode| !syntax.ends_block(&opcode.0));
+        let last = insts.iter().rfind(|inst| inst.opcode != Opcode::DEBUG).map(|last| func.spelled_opcode(last));
+        let falls = !func.blocks[block].successors.is_empty() && last.is_none_or(|opcode| !syntax.ends_block(opcode));
         successors.extend(order.get(position + 1).filter(|_| falls));
         successors.sort_unstable();
         successors.dedup();
         (func.blocks[block].insts, func.blocks[block].successors) = (insts, successors.into());
         block_headers[block.as_u32() as usize].states_successors = true;
     }
-    let name = String::from_utf8_lossy(name).into_owned();
+    let name = String::from_utf8_lossy(&cx.global(global).name).into_owned();
     let mut header = format!(
-        "name:            '{}'\nalignment:       4\nnoVRegs:         true\nisSSA:           false\n",
+        "name:            '{}'\nalignment:       4\nnoVRegs:         true\nisSSA:           false\ndebugInstrRef:   true\n",
         name.replace('\'', "''")
     );
     _ = writeln!(
@@ -115,7 +181,7 @@ fn describe_function(cx: &Context, name: &[u8], mut func: Function, syntax: &dyn
         "frameInfo:\n  stackSize:       {}\n  adjustsStack:    {1}\n  hasCalls:        {1}",
         func.frame.size, func.frame.has_calls
     );
-    for (id, &literal) in literals.iter().enumerate() {
+    for (id, &literal) in names.literals.iter().enumerate() {
         let (key, value) = (
             if id == 0 { "constants:\n" } else { "" },
             format!(
@@ -127,12 +193,14 @@ fn describe_function(cx: &Context, name: &[u8], mut func: Function, syntax: &dyn
         _ = writeln!(
             header,
             "{key}  - id:              {id}\n    value:           '{value}'\n    alignment:       {}",
-            cx.size_of(cx.constant_type(literal))
+            cx.size_of(cx.constant_type(literal)).next_power_of_two().max(4)
         );
     }
     for (id, table) in func.jump_tables.iter().enumerate() {
-        let blocks: Vec<String> =
-            table.iter().map(|block| format!("'%bb.{}'", block_headers[block.as_u32() as usize].suffix)).collect();
+        let blocks: Vec<String> = table
+            .iter()
+            .map(|block| format!("'%bb.{}'", label_number(&block_headers[block.as_u32() as usize].suffix)))
+            .collect();
         let key = if id == 0 { "jumpTable:\n  kind:            label-difference32\n  entries:\n" } else { "" };
         _ = writeln!(header, "{key}    - id:              {id}\n      blocks:          [ {} ]", blocks.join(", "));
     }
@@ -152,15 +220,16 @@ fn describe_function(cx: &Context, name: &[u8], mut func: Function, syntax: &dyn
     }
 }
 
+fn append(lines: Vec<Line>, func: &mut Function, out: &mut Vec<Inst>) {
+    for (opcode, text) in lines {
+        let operands = [func.add_verbatim(Verbatim::text(text))];
+        let inst = out.push_mut(func.new_inst(Opcode::DEBUG, 0, &operands, None));
+        func.respell(inst, |spelling| spelling.opcode = Some((opcode.into(), 0)));
+    }
+}
+
 /// Appends instructions that are printed as they stand in place of `inst`.
-fn spell_out(
-    cx: &Context,
-    func: &mut Function,
-    inst: &Inst,
-    syntax: &dyn Syntax,
-    literals: &mut Vec<Value>,
-    out: &mut Vec<Inst>,
-) {
+fn spell_out(names: &mut Names<'_>, func: &mut Function, inst: &Inst, syntax: &dyn Syntax, out: &mut Vec<Inst>) {
     let mut lines =
         if func.is_silent(inst) || inst.opcode == Opcode::UNWIND { Vec::new() } else { syntax.spell(func, inst) };
     if let (Opcode::UNWIND, &[Operand::Imm(rule)]) = (inst.opcode, func.operands(inst)) {
@@ -195,10 +264,7 @@ fn spell_out(
                 ..MemoryAccess::default()
             })
             .collect();
-        let mut verbatim = |text: String| {
-            func.verbatim.push(Verbatim { text: text.into(), reads: RegSet::EMPTY, writes: RegSet::EMPTY });
-            Operand::Verbatim(func.verbatim.len() as u32 - 1)
-        };
+        let mut verbatim = |text: String| func.add_verbatim(Verbatim::text(text));
         let mut operands: Vec<Operand> = Vec::new();
         for (operand, width) in line.operands {
             operands.push(match operand {
@@ -207,7 +273,7 @@ fn spell_out(
                 Operand::Symbol { symbol, access } => verbatim(format!(
                     "{}{}",
                     if width == 0 { "" } else { syntax.symbol_flags(access) },
-                    symbol_text(cx, symbol, literals)
+                    symbol_text(names, symbol)
                 )),
                 other => other,
             });

@@ -101,6 +101,7 @@ impl<'a> InstructionReader<'a> {
         let (opcode, size, variant) = match name {
             "CFI_INSTRUCTION" => (Opcode::UNWIND, 0, 0),
             _ if name.starts_with("DBG_") || name == "JUMP_TABLE_DEBUG_INFO" => (Opcode::DEBUG, 0, 0),
+            "BUNDLE" => (Opcode::FOREIGN, 0, spelling.bundled.iter().all(|line| self.only_computes(line)).into()),
             _ => self.syntax.read_opcode(name),
         };
         let mut inst = Inst { variant, ..self.function.func.new_inst(opcode, size, &[], None) };
@@ -133,6 +134,12 @@ impl<'a> InstructionReader<'a> {
         Ok(inst)
     }
 
+    /// Whether a line inside a bundle touches nothing but physical registers.
+    fn only_computes(&self, line: &str) -> bool {
+        let name = line.split(' ').find(|word| word.starts_with(|first: char| first.is_ascii_uppercase()));
+        !line.contains(['%', ':']) && name.is_some_and(|name| self.syntax.only_computes(name))
+    }
+
     fn name_values(&mut self, number: Option<u32>, operands: &mut [Operand]) {
         let Some(number) = number else { return };
         self.function.highest_number = self.function.highest_number.max(number);
@@ -147,8 +154,7 @@ impl<'a> InstructionReader<'a> {
     }
 
     fn verbatim(&mut self, text: &str, reads: RegSet, writes: RegSet) -> Operand {
-        self.function.func.verbatim.push(Verbatim { text: text.into(), reads, writes });
-        Operand::Verbatim(self.function.func.verbatim.len() as u32 - 1)
+        self.function.func.add_verbatim(Verbatim { reads, writes, ..Verbatim::text(text) })
     }
 
     fn operand(&mut self, text: &'a str, inst: &Inst, index: usize, is_result: bool) -> Result<Operand> {
@@ -195,6 +201,13 @@ impl<'a> InstructionReader<'a> {
             && number.chars().chain(class.chars()).all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
         {
             return Ok(operand(self.virtual_reg(number, class), 0));
+        }
+        let digits = label_number(number);
+        if !digits.is_empty() {
+            // Writing a part of a register keeps the rest.
+            let is_partial = role != Role::Use && number[digits.len()..].starts_with('.');
+            let virtual_reg = Some((self.virtual_reg(digits, ""), if is_partial { Role::Modify } else { role }));
+            return Ok(self.function.func.add_verbatim(Verbatim { virtual_reg, ..Verbatim::text(text) }));
         }
         let clobbers = self.syntax.read_mask(text).unwrap_or_default();
         Ok(self.verbatim(text, RegSet::EMPTY, clobbers))

@@ -7,16 +7,20 @@
 //! A `debug-instr-number` turns into the `value` of each operand that its instruction defines. Passes move those
 //! operands, and the writer then states where each went as a substitution.
 
+mod debug_values;
 mod describe;
+mod edit;
 mod instruction;
 mod memory;
 mod read;
+mod symbols;
 mod verify;
 mod write;
 
-pub use describe::describe;
+pub use describe::{Compiled, Printed, describe};
 use limpid_mir::{Function, Inst, Opcode, Operand, Reg, RegSet};
 pub use read::read;
+pub use symbols::{Reference, Symbols, unescaped};
 pub use verify::verify;
 pub use write::write;
 
@@ -47,12 +51,16 @@ pub trait Syntax {
     fn register_name(&self, reg: Option<Reg>, size: u8) -> String;
     /// The opcode, size and variant. For [`Opcode::FOREIGN`] the variant is one if it only computes its results.
     fn read_opcode(&self, name: &str) -> (Opcode, u8, u8);
+    /// Whether instructions with this opcode neither touch memory nor have other effects.
+    fn only_computes(&self, name: &str) -> bool;
     /// The registers that a call with this mask overwrites.
     fn read_mask(&self, name: &str) -> Option<RegSet>;
     /// Whether operand `index` of an instruction from the table can be the zero register.
     fn takes_zero(&self, inst: &Inst, index: usize) -> bool;
     /// The instructions that stand for one which did not come from a file as it is.
     fn spell(&self, func: &Function, inst: &Inst) -> Vec<Spelled>;
+    /// Rewrites what LLVM does in another way, in a function that the pipeline has compiled.
+    fn prepare(&self, func: &mut Function);
     /// What goes before a symbol that is relocated in this way.
     fn symbol_flags(&self, access: u8) -> &'static str;
     /// Checks an instruction from the table against its row: fully if it accesses memory, or if `is_strict`.
@@ -97,6 +105,12 @@ pub struct MachineFunction {
 }
 
 impl MachineFunction {
+    /// A fault of an instruction that was read from the file.
+    pub fn error_at(&self, inst: &Inst, message: &str) -> ReadError {
+        let offset = self.offsets.get((inst.note as usize).wrapping_sub(1)).copied().unwrap_or(0);
+        ReadError { offset, message: format!("in function '{}': {message}", self.name) }
+    }
+
     /// As in a label, such as `bb.2.loop`.
     pub fn block_name(&self, block: limpid_mir::Block) -> String {
         format!("bb.{}", self.block_headers[block.as_u32() as usize].suffix.split(' ').next().unwrap_or_default())

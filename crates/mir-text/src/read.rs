@@ -135,6 +135,13 @@ fn read_function(
         read_block(&mut reader, lines)?;
     }
     let mut function = reader.function;
+    // As in LLVM, blocks are numbered anew in the order of the file.
+    let mut mentions = function.header.split("%bb.");
+    let start = mentions.next().unwrap_or_default().to_owned();
+    function.header = mentions.fold(start, |header, rest| match reader.blocks.get(label_number(rest)) {
+        Some(block) => header + &format!("%bb.{}{}", block.as_u32(), &rest[label_number(rest).len()..]),
+        None => header + "%bb." + rest,
+    });
     infer_successors(&mut function, syntax);
     Ok(function)
 }
@@ -158,8 +165,13 @@ fn read_block<'a>(reader: &mut InstructionReader<'a>, lines: &[&'a str]) -> Resu
         return reader.source.fail(lines[0], "expected a block's label");
     };
     let block = reader.blocks[label_number(label)];
-    let (mut header, mut live_ins) =
-        (BlockHeader { suffix: label.to_owned(), ..BlockHeader::default() }, RegSet::EMPTY);
+    let (mut header, mut live_ins) = (
+        BlockHeader {
+            suffix: format!("{}{}", block.as_u32(), &label[label_number(label).len()..]),
+            ..BlockHeader::default()
+        },
+        RegSet::EMPTY,
+    );
     let mut lines = lines[1..].iter().copied();
     while let Some(line) = lines.next() {
         let items = |list: &'a str| list.split(',').map(str::trim).filter(|item| !item.is_empty());
@@ -167,7 +179,11 @@ fn read_block<'a>(reader: &mut InstructionReader<'a>, lines: &[&'a str]) -> Resu
             header.states_successors = true;
             for item in items(list) {
                 let successor = reader.block(item)?;
-                reader.function.func.add_edge(block, successor, Edge { probability: 1.0, args: Operands::default() });
+                let weight = item
+                    .split_once("(0x")
+                    .and_then(|(_, rest)| u32::from_str_radix(rest.trim_end_matches(')'), 16).ok());
+                let probability = weight.map_or(1.0, |weight| weight as f32 / (1u32 << 31) as f32);
+                reader.function.func.add_edge(block, successor, Edge { probability, args: Operands::default() });
                 header.weights.push(item.find('(').map(|open| item[open..].to_owned()));
             }
         } else if let Some(list) = line.strip_prefix("liveins:") {
@@ -206,13 +222,7 @@ fn infer_successors(function: &mut MachineFunction, syntax: &dyn Syntax) {
         .enumerate()
         .filter(|(index, _)| !function.block_headers[*index].states_successors)
     {
-        let name = |inst| {
-            func.note(inst)
-                .spelling
-                .as_ref()
-                .and_then(|spelling| spelling.opcode.as_ref())
-                .map_or("", |opcode| &opcode.0)
-        };
+        let name = |inst| func.spelled_opcode(inst);
         let code =
             || func.blocks[block].insts.iter().filter(|inst| name(inst) != "PHI" && !name(inst).starts_with("DBG_"));
         let named = code()

@@ -16,10 +16,7 @@ fn verify_function(
     always_live: Option<RegSet>,
 ) -> Result<(), ReadError> {
     let func = &function.func;
-    let fail = |inst: &Inst, message: &str| {
-        let offset = function.offsets.get((inst.note as usize).wrapping_sub(1)).copied().unwrap_or(0);
-        Err(ReadError { offset, message: format!("in function '{}': {message}", function.name) })
-    };
+    let fail = |inst: &Inst, message: &str| Err(function.error_at(inst, message));
     let states =
         |key: &str| function.header.lines().any(|line| line.starts_with(key) && line.trim_end().ends_with("true"));
     let (tracks_liveness, is_ssa) = (always_live.is_some() && states("tracksRegLiveness:"), states("isSSA:"));
@@ -31,12 +28,7 @@ fn verify_function(
             false,
         );
         for inst in data.insts.iter().filter(|inst| !matches!(inst.opcode, Opcode::DEBUG | Opcode::NOP)) {
-            let name = func
-                .note(inst)
-                .spelling
-                .as_ref()
-                .and_then(|spelling| spelling.opcode.as_ref())
-                .map_or("", |opcode| &opcode.0);
+            let name = func.spelled_opcode(inst);
             if std::mem::replace(&mut has_ended, syntax.ends_block(name)) {
                 return fail(inst, "this instruction follows the end of its block");
             }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use limpid_mir::{Block, Inst, Marks, Opcode, Operand, Reg, RegOperand, Role};
 
 use crate::instruction::MARKS;
-use crate::read::label_number;
+use crate::read::{entry_value, label_number};
 use crate::{FIRST_VALUE, File, MachineFunction, Spelled, Syntax};
 
 struct Writer<'a> {
@@ -32,7 +32,7 @@ pub fn write(file: &File, syntax: &dyn Syntax) -> String {
         _ = write!(
             out,
             "---\n{}debugValueSubstitutions:{substitutions}\nbody:             |\n{}...\n",
-            one_variable_per_slot(&function.header),
+            one_variable_per_slot(&with_current_classes(function)),
             body.join("  \n")
         );
     }
@@ -214,4 +214,15 @@ fn one_variable_per_slot(header: &str) -> String {
         }
     };
     header.split("debug-info-").enumerate().map(first_node).collect::<Vec<_>>().join("debug-info-")
+}
+
+/// The header, whose list of registers must agree with the body on their classes.
+fn with_current_classes(function: &MachineFunction) -> String {
+    let classes: rustc_hash::FxHashMap<&str, &str> =
+        function.virtual_regs.iter().map(|(number, class)| (&**number, &**class)).collect();
+    let updated = |line: &str| {
+        let (old, new) = (entry_value(line, "class")?, classes.get(entry_value(line, "id")?)?);
+        Some(line.replacen(&format!("class: {old}"), &format!("class: {new}"), 1))
+    };
+    function.header.lines().map(|line| updated(line).unwrap_or_else(|| line.to_owned()) + "\n").collect()
 }

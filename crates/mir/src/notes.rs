@@ -3,7 +3,7 @@
 use limpid_ir::{Md, Value};
 use smallvec::SmallVec;
 
-use crate::{Function, Inst, Opcode, Operand, RegSet};
+use crate::{Function, Inst, Marks, Opcode, Operand, Reg, RegSet, Role};
 
 /// What an access lies in. Two different identified objects never overlap.
 #[derive(Clone, Copy, PartialEq, Eq, Debug, Default)]
@@ -56,6 +56,14 @@ pub struct Verbatim {
     pub text: Box<str>,
     pub reads: RegSet,
     pub writes: RegSet,
+    /// The virtual register of which it names a part.
+    pub virtual_reg: Option<(Reg, Role)>,
+}
+
+impl Verbatim {
+    pub fn text(text: impl Into<Box<str>>) -> Verbatim {
+        Verbatim { text: text.into(), reads: RegSet::EMPTY, writes: RegSet::EMPTY, virtual_reg: None }
+    }
 }
 
 static NOTHING: Note = Note { accesses: SmallVec::new_const(), spelling: None };
@@ -69,6 +77,29 @@ impl Function {
 
     pub fn note(&self, inst: &Inst) -> &Note {
         self.notes.get((inst.note as usize).wrapping_sub(1)).unwrap_or(&NOTHING)
+    }
+
+    /// The opcode that `inst` has in a MIR file, unless a pass made it.
+    pub fn spelled_opcode(&self, inst: &Inst) -> &str {
+        let opcode = self.note(inst).spelling.as_ref().and_then(|spelling| spelling.opcode.as_ref());
+        opcode.map_or("", |opcode| &opcode.0)
+    }
+
+    /// Gives `inst` a note of its own, after `change` has edited how it is written.
+    pub fn respell(&mut self, inst: &mut Inst, change: impl FnOnce(&mut Spelling)) {
+        let mut note = self.note(inst).clone();
+        change(note.spelling.get_or_insert_default());
+        inst.note = self.add_note(note);
+    }
+
+    pub fn add_verbatim(&mut self, verbatim: Verbatim) -> Operand {
+        self.verbatim.push(verbatim);
+        Operand::Verbatim(self.verbatim.len() as u32 - 1)
+    }
+
+    /// The text of an operand that is only text.
+    pub fn verbatim_text(&self, operand: &Operand) -> Option<&str> {
+        if let Operand::Verbatim(index) = *operand { Some(&self.verbatim[index as usize].text) } else { None }
     }
 
     /// The note for a new instruction that does the work of `originals`.
@@ -94,7 +125,7 @@ impl Function {
                 Operand::Reg(operand) if operand.reg.is_physical() => {
                     let own = RegSet::of(&[operand.reg]);
                     (reads, writes) = (
-                        if operand.reads() { reads | own } else { reads },
+                        if operand.reads() && !operand.marks.contains(Marks::UNDEF) { reads | own } else { reads },
                         if operand.writes() { writes | own } else { writes },
                     );
                 }

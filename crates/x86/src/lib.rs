@@ -12,6 +12,7 @@ mod peephole;
 mod print;
 mod regs;
 mod select;
+mod sink;
 
 use features::Features;
 use limpid_codegen::select::Selector;
@@ -91,6 +92,10 @@ impl Backend for Generator<'_> {
         let func = select::run(selector, self.features)?;
         self.frame = frame::Plan::new(&func, self.attrs, self.features);
         Ok(func)
+    }
+
+    fn behavior(&self, func: &Function, inst: &Inst) -> limpid_codegen::sink::Behavior {
+        sink::behavior(func, inst)
     }
 
     fn registers(&self, _: &Function) -> Registers<'_> {

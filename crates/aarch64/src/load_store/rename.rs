@@ -1,10 +1,27 @@
 //! Moves a short-lived value to a free register, where its own register is all that prevents a pair.
 
 use limpid_mir::{Class, Inst, InstFlags, Marks, Opcode, Operand, Reg, RegSet};
+use limpid_mir_text::{Named, Syntax};
 
 use super::{Optimizer, WINDOW};
+use crate::AArch64;
+use crate::mir_syntax::SCALABLE;
 use crate::opcodes::{Field, Traits, describe};
 use crate::regs::{ARGUMENT_COUNT, CALLEE_SAVED, FP, LR, SCRATCH, SECOND_SCRATCH, SP, x};
+
+/// A line inside a bundle, with `new` for `old`.
+fn renamed(line: &str, old: Reg, new: Reg) -> String {
+    let word = |word: &str| {
+        let name = word.trim_end_matches(',');
+        match name.strip_prefix('$').and_then(|name| AArch64.read_register(name)) {
+            Some(Named::Part(reg, width)) if reg == old => {
+                format!("${}{}", AArch64.register_name(Some(new), width), &word[name.len()..])
+            }
+            _ => word.to_owned(),
+        }
+    };
+    line.split(' ').map(word).collect::<Vec<_>>().join(" ")
+}
 
 impl Optimizer<'_> {
     /// Renames what the load at `position` defines, up to the load at `later` that defines the register anew.
@@ -57,9 +74,24 @@ impl Optimizer<'_> {
             .iter()
             .filter_map(Operand::as_reg)
             .any(|operand| operand.reg == reg && operand.writes() && !operand.marks.contains(Marks::IMPLICIT));
+        let is_fixed_inside = |line: &str| {
+            line.split([',', '=']).any(|operand| {
+                let (marks, name) = operand.rsplit_once('$').unwrap_or_default();
+                match AArch64.read_register(name.trim_end()) {
+                    Some(Named::Part(named, _)) => named == reg && (defines || !marks.contains("renamable")),
+                    Some(Named::Several(named)) => named.contains(reg),
+                    _ => false,
+                }
+            })
+        };
         !inst.is(InstFlags::PROLOGUE)
+            && !self.bundled(inst).iter().any(|line| is_fixed_inside(line))
             && (!defines || (is_explicit && !is_tied))
             && self.func.operands(inst).iter().all(is_free)
+    }
+
+    fn bundled(&self, inst: &Inst) -> &[Box<str>] {
+        self.func.note(inst).spelling.as_ref().map_or(&[], |spelling| &spelling.bundled)
     }
 
     /// Gives the value that `definition` puts in `reg`, and that `last` is the last to read, a register that is
@@ -75,11 +107,18 @@ impl Optimizer<'_> {
         });
         let mut free =
             RegSet::of_class(reg.class()) - taken - RegSet::of(&[SCRATCH, SECOND_SCRATCH, x(18), FP, LR, SP]);
+        let is_scalable = |inst: &Inst| {
+            let mut operands = self.func.operands(inst).iter().filter_map(Operand::as_reg);
+            operands.any(|operand| operand.reg == reg && operand.width == SCALABLE)
+        };
         // Some instructions take only the lower half of the vector registers. Arguments have a class of their own.
         free = free
             & match reg.class() {
                 Class::Int if self.around.is_from_file() => {
                     RegSet(if reg.number() < ARGUMENT_COUNT { 0xff } else { !0xff })
+                }
+                Class::Vector if reg.number() < 8 && self.insts[definition..=last].iter().any(is_scalable) => {
+                    RegSet(0xff << 32)
                 }
                 Class::Vector
                     if reg.number() < 16
@@ -91,6 +130,11 @@ impl Optimizer<'_> {
             };
         let Some(new) = free.iter().next() else { return false };
         for at in definition..=last {
+            if !self.bundled(&self.insts[at]).is_empty() {
+                self.func.respell(&mut self.insts[at], |spelling| {
+                    spelling.bundled.iter_mut().for_each(|line| *line = renamed(line, reg, new).into())
+                });
+            }
             for operand in &mut self.func.pool[self.insts[at].operands.range()] {
                 if let Operand::Reg(operand) = operand
                     && operand.reg == reg

@@ -38,7 +38,16 @@ pub(super) fn entry_register(held: Held) -> Option<Reg> {
 
 impl<'a> Machine<'a> {
     pub fn new(program: &'a Program, variables: &'a Variables, contents: Contents) -> Self {
-        Machine { program, variables, contents, meanings: vec![Held::UNKNOWN; program.namings.len()] }
+        // A variable may be assigned a value before the code computes it, if that code has been sunk.
+        let mut meanings = vec![Held::UNKNOWN; program.namings.len()];
+        for (index, pair) in program.events.windows(2).enumerate() {
+            if let (Event::Define(defined, width), Event::Name { name, cell, .. }) = (pair[0].0, pair[1].0)
+                && defined == cell
+            {
+                meanings[name.index()] = Held::made(1 + REGISTER_CELLS as usize + index, width);
+            }
+        }
+        Machine { program, variables, contents, meanings }
     }
 
     fn cell_count(&self) -> usize {

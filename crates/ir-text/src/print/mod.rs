@@ -27,6 +27,26 @@ pub fn print(module: &Module) -> Vec<u8> {
     printer.out
 }
 
+/// The numbers that a module's text gives to its metadata nodes.
+pub struct NodeNumbers(Vec<Option<u32>>);
+
+impl NodeNumbers {
+    pub fn get(&self, md: Md) -> Option<u32> {
+        *self.0.get(md.index())?
+    }
+}
+
+/// For a document that refers to the module's metadata from outside it.
+pub fn print_with_node_numbers(module: &Module) -> (Vec<u8>, NodeNumbers) {
+    let mut printer = Printer::new(&module.context, &module.bodies);
+    printer.module();
+    (printer.out, NodeNumbers(printer.node_numbers))
+}
+
+pub fn print_expression(cx: &Context, words: &[u64]) -> String {
+    Printer::new(cx, &[]).fragment(|printer| put!(printer, cx.intern_expression(words)))
+}
+
 /// One definition, without the types, attribute groups and metadata that it refers to.
 pub fn print_function(cx: &Context, function: &Function) -> String {
     Printer::new(cx, &[]).fragment(|printer| printer.function(function.global(), Some(function)))

@@ -44,6 +44,7 @@ impl Arguments {
         settings.optimizer.level = Level::O0;
         settings.code.assembly = self.filetype == "asm";
         settings.code.trap_unreachable = self.trap_unreachable;
+        settings.code.sink_into_cycles = self.machine.sink_insts_to_avoid_spills;
         let output = if self.filetype == "null" { Some("/dev/null".into()) } else { self.output };
         if self.machine.applies_to(&self.input) {
             return self.machine.execute(&self.input, output, self.code.target.as_deref(), &settings);
