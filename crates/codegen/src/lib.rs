@@ -22,7 +22,7 @@ pub use emit::{Fixup, Sink};
 pub use frequency::estimate as estimate_frequencies;
 pub use limpid_analysis::Machine as Processor;
 pub use limpid_debuginfo::{Base as FrameBase, Sighting, SurveyedVariable};
-use limpid_ir::{Context, EntityRef, Function, Global, Linkage, Module};
+use limpid_ir::{Context, EntityRef, Function, Global, Intrinsic, Linkage, Module, Op};
 pub use machine_pass::{LatePass, Surroundings};
 use rayon::prelude::*;
 pub use target::{Backend, Target};
@@ -31,7 +31,9 @@ pub use unit::{Error, Labels, Options, Unit};
 /// Compiles `module` to an ELF object or to assembly, on the current thread pool.
 pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result<Vec<u8>, Error> {
     let Module { context, bodies } = module;
-    let unit = Unit::new(&context, options)?;
+    let mut unit = Unit::new(&context, options)?;
+    unit.needs_executable_stack =
+        context.global_named(b"llvm.init.trampoline").is_some() && bodies.iter().flatten().any(builds_trampoline);
     let (functions, assembled) = compile_functions(&unit, target, bodies.into_iter().flatten())?;
     debug_assert!(functions.is_sorted_by_key(|function| function.global.index()));
     let output = object::build(&unit, target, functions, assembled.as_ref());
@@ -40,6 +42,11 @@ pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result
         std::mem::forget(context);
     }
     output
+}
+
+fn builds_trampoline(body: &Function) -> bool {
+    let mut insts = body.blocks().flat_map(|block| body.insts(block));
+    insts.any(|inst| matches!(body.op(inst), Op::Call(Intrinsic::InitTrampoline, _)))
 }
 
 fn compile_functions(

@@ -179,7 +179,8 @@ impl Builder<'_> {
             comment.bytes.extend(text.iter().chain(&[0]));
         }
         self.object.add_section(comment);
-        self.object.add_section(Section::new(".note.GNU-stack", abi::SHT_PROGBITS, abi::SectionFlags(0)));
+        let stack = if self.unit.needs_executable_stack { abi::SHF_EXECINSTR } else { abi::SectionFlags(0) };
+        self.object.add_section(Section::new(".note.GNU-stack", abi::SHT_PROGBITS, stack));
         self.target.add_notes(self.unit, &mut self.object);
     }
 }

@@ -80,13 +80,21 @@ pub struct Unit<'a> {
     pub options: &'a Options,
     /// The code may end up in a shared library.
     pub is_shared: bool,
+    /// Some function builds a trampoline.
+    pub(crate) needs_executable_stack: bool,
     /// `None` if the module wants no debug info.
     pub(crate) dwarf: Option<limpid_debuginfo::Version>,
 }
 
 impl<'a> Unit<'a> {
     pub(crate) fn new(cx: &'a Context, options: &'a Options) -> Result<Unit<'a>, Error> {
-        let mut unit = Unit { cx, options, is_shared: false, dwarf: limpid_debuginfo::Version::of(cx) };
+        let mut unit = Unit {
+            cx,
+            options,
+            is_shared: false,
+            needs_executable_stack: false,
+            dwarf: limpid_debuginfo::Version::of(cx),
+        };
         unit.is_shared = unit.flag("PIC Level") != 0 && unit.flag("PIE Level") == 0;
         if unit.flag("Code Model") > CodeModel::Small as u64 {
             return Err(Error::new("only the small code model is supported"));

@@ -12,6 +12,7 @@
 mod compact;
 mod control_flow;
 mod copy;
+mod derive;
 mod records;
 mod salvage;
 mod uses;

@@ -45,11 +45,13 @@ impl Legalizer<'_, '_> {
             | ExpectWithProbability
             | Annotation
             | PtrAnnotation
+            | AdjustTrampoline
             | LaunderInvariantGroup
             | StripInvariantGroup
             | ArithmeticFence => return Some(args[0]),
             ClearCache if !self.cx.triple.starts_with("x86") => return Some(self.call("__clear_cache", ty, args)),
             SjljSetjmp | SjljLongjmp => return self.as_assembly(intrinsic, ty, args),
+            InitTrampoline => return Some(self.write_trampoline(args[0], args[1], args[2])),
             IsConstant => return Some(Value::FALSE),
             ObjectSize => return Some(self.cx.signed_int(ty, if self.cx.is_zero(args[1]) { -1 } else { 0 })),
             InvariantStart => return Some(self.cx.poison(ty)),

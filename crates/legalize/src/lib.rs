@@ -19,6 +19,7 @@ mod loops;
 mod memory;
 mod neon;
 mod shuffles;
+mod trampolines;
 mod types;
 mod vectors;
 

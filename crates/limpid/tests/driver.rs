@@ -88,9 +88,7 @@ fn everything_but_code_is_as_clang_gives_it() {
 #[test]
 fn flags_without_an_effect_here_are_refused_by_name() {
     let sandbox = project();
-    for flag in
-        ["-fsanitize=address", "-fprofile-generate", "--coverage", "-pg", "-mretpoline", "-gz", "-mllvm -x"]
-    {
+    for flag in ["-fsanitize=address", "-fprofile-generate", "--coverage", "-pg", "-mretpoline", "-gz", "-mllvm -x"] {
         for output in ["", "-o add.o"] {
             let message = sandbox.fail(&format!("limpidcc -g -c add.c {flag} {output}"));
             assert!(message.contains(&format!("unsupported option '{flag}'")), "{message}");

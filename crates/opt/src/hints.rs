@@ -119,7 +119,7 @@ pub(crate) fn lower_hints(editor: &mut Editor<'_>) {
 }
 
 /// Folds `pending` and what depends on it. Returns whether a branch was decided.
-fn propagate(editor: &mut Editor<'_>, pending: &mut Vec<Inst>) -> bool {
+pub(crate) fn propagate(editor: &mut Editor<'_>, pending: &mut Vec<Inst>) -> bool {
     let mut removed_edges = false;
     while let Some(inst) = pending.pop() {
         let (Some(block), op, operands) = (editor.block_of(inst), editor.op(inst), editor.operands(inst)) else {

@@ -2,6 +2,7 @@
 
 mod build;
 mod cfg;
+mod coroutines;
 mod dead_code;
 mod dead_stores;
 mod debug_records;
@@ -28,6 +29,7 @@ mod ssa;
 mod tail_calls;
 #[cfg(test)]
 mod tests;
+mod trampolines;
 
 use std::sync::Arc;
 

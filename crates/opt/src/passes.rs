@@ -46,6 +46,7 @@ function_passes! {
     TAIL_CALLS "tail-calls" tail_calls::mark_tail_calls,
     MERGE_STORES "merge-stores" crate::merge_stores::merge_stores,
     SQUARE_ROOTS "inline-sqrt" crate::square_roots::inline_square_roots,
+    TRAMPOLINES "bypass-trampolines" crate::trampolines::bypass_trampolines,
     SINK "sink" sink::sink,
     HOME_SLOTS "home-slots" crate::home_slots::run,
     PRUNE_HOMES_EARLY "prune-home-slots-early" crate::home_slots::prune_early,
@@ -62,6 +63,7 @@ type ModulePass = fn(&mut Module, &Runner<'_>);
 const MODULE_PASSES: &[(&str, ModulePass)] = &[
     ("inline", module::bottom_up::inline_and_infer),
     ("always-inline", pipeline::inline_required),
+    ("lower-coroutines", |module, _| crate::coroutines::lower(module)),
     ("globaldce", |module, _| drop(module::dead_globals::remove(module))),
     ("globalopt", |module, _| module::variables::optimize(module)),
     ("constant-args", |module, _| {

@@ -14,6 +14,7 @@ use crate::{Level, Options};
 /// Optimizes `module` on the current thread pool, with the same result for any number of threads.
 pub fn optimize(module: &mut Module, options: &Options) {
     let runner = Runner::new(options);
+    crate::coroutines::lower(module);
     if options.level == Level::O0 {
         inline_required(module, &runner);
         edit_each(module, |editor| runner.insist(editor, LOWER_HINTS));
@@ -52,7 +53,7 @@ pub(crate) fn tidy_after_inlining(editor: &mut Editor<'_>, runner: &Runner<'_>, 
 fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     runner.run(editor, &[GVN]);
     let after_numbering = editor.edit_count();
-    runner.run(editor, &[SROA, CLEAN_CFG]);
+    runner.run(editor, &[TRAMPOLINES, SROA, CLEAN_CFG]);
     runner.insist(editor, LOWER_HINTS);
     if runner.run(editor, &[THREAD]) {
         runner.run(editor, &[CLEAN_CFG, THREAD]);

@@ -46,6 +46,12 @@ pub(crate) fn replace_aggregates(editor: &mut Editor<'_>) {
     }
 }
 
+/// Turns those of `slots` that are only loaded and stored whole into values.
+pub(crate) fn promote_slots(editor: &mut Editor<'_>, slots: &[Inst]) {
+    let typed = slots.iter().filter_map(|&slot| Some((slot, promote::accessed_type(editor, slot)?)));
+    promote::promote(editor, &typed.collect::<Vec<_>>());
+}
+
 /// The variables that live in `base`, out of all those of a function.
 pub(crate) fn declarations_of(all: &[Declaration], base: Inst) -> &[Declaration] {
     let rest = &all[all.partition_point(|declaration| declaration.base < base)..];

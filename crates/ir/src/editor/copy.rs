@@ -95,7 +95,7 @@ impl<'a> Importer<'a> {
 }
 
 /// Drops the attachments whose identity ties them to one copy of the code. A loop keeps its hints.
-fn copied_attachments(cx: &Context, old: Attachments) -> Attachments {
+pub(super) fn copied_attachments(cx: &Context, old: Attachments) -> Attachments {
     let copy = |&(kind, md): &(MdKind, Md)| match kind {
         MdKind::ALIAS_SCOPE | MdKind::NOALIAS | MdKind::ASSIGN_ID | MdKind::ACCESS_GROUP => None,
         MdKind::LOOP => {

@@ -182,7 +182,9 @@ fn process(editor: &mut Editor<'_>, callees: &Callees<'_>, runner: &Runner<'_>, 
             let is_urgent = may_be_copied || indirect.iter().any(|&call| may_become_direct(editor, call));
             pipeline::tidy_after_inlining(editor, runner, is_urgent);
         }
-        indirect.retain(|&call| editor.block_of(call).is_some() && editor.operand(call, 0).as_global().is_some());
+        // Tidying may have erased a call, or turned an invoke into a jump.
+        indirect.retain(|&call| editor.block_of(call).is_some() && editor.op(call).call_site().is_some());
+        indirect.retain(|&call| editor.operand(call, 0).as_global().is_some());
         if indirect.is_empty() {
             break;
         }

@@ -1,0 +1,132 @@
+// The parts of the Itanium ABI that the back end has a hand in. Built once as each half, so that the halves can come
+// from different compilers.
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <new>
+#include <pthread.h>
+#include <typeinfo>
+
+struct Noisy {
+    int id;
+    ~Noisy() { printf("~%d(%d) ", id, std::uncaught_exceptions()); }
+};
+struct Base { virtual ~Base() {} virtual int value(int n, ...) { return n; } int base = 1; };
+struct Left : virtual Base { int value(int n, ...) override { return n + left; } int left = 2; };
+struct Right : virtual Base { virtual Base* self() { return this; } virtual double half(double x) { return x; } };
+struct Both : Left, Right {
+    Both* self() override { return this; }
+    double half(double x) override { return x / 2 + left; }
+    int value(int n, ...) override { return n * 3 + base; }
+};
+template <class T> inline int counter() { static int calls = printf("first "); return ++calls; }
+template <class T> T shared = T(4);
+inline thread_local int perThread = counter<char>();
+void throwKind(int kind);
+int callBack(int (*function)(int), int argument);
+extern thread_local Noisy threadNoisy;
+
+#ifdef SECOND_HALF
+thread_local Noisy threadNoisy{counter<long>()};
+void throwKind(int kind) {
+    Noisy local{kind};
+    shared<int> += counter<int>() + perThread++;
+    switch (kind) {
+    case 0: throw 42;
+    case 1: throw Both();
+    case 2: throw "text";
+    case 3: throw std::bad_alloc();
+    case 4: throw 1.5;
+    }
+}
+int callBack(int (*function)(int), int argument) {
+    Noisy local{50};
+    return function(argument) + 1;
+}
+#else
+static Noisy atExit{counter<short>()};
+struct Early { Early() { printf("early "); } };
+__attribute__((init_priority(200))) static Early early;
+
+struct Member {
+    Noisy first{60};
+    int second;
+    Member(int kind) try : second((throwKind(kind), 1)) {} catch (int) { printf("in constructor "); }
+};
+
+static long keepsRegisters(long a, long b, double c) {
+    long sum = 0;
+    for (int kind = 0; kind < 6; kind++) {
+        char buffer[kind + 1];
+        buffer[kind] = kind;
+        try {
+            try {
+                Noisy inner{70 + kind};
+                sum += a * kind;
+                throwKind(kind);
+                sum += b;
+            } catch (const char* text) {
+                sum += text[0];
+                throw;
+            } catch (Right& right) {
+                sum += right.half(c) + right.self()->value(2, 1.0);
+            }
+        } catch (int number) {
+            sum += number + b;
+        } catch (std::exception& error) {
+            printf("%s ", error.what());
+        } catch (...) {
+            sum += c * buffer[kind];
+        }
+    }
+    return sum;
+}
+
+static int once(int kind) {
+    static int value = (throwKind(kind), kind);
+    return value;
+}
+
+struct Pair { long first, second; };
+static long odd(long n, Pair pair, long a, long b, long c, long d, long e, long f, long g);
+__attribute__((noinline)) static long even(long n, Pair pair, long a, long b, long c, long d, long e, long f, long g) {
+    if (n == 0) return pair.first + a + g * 1000;
+    [[clang::musttail]] return odd(n - 1, {pair.second, pair.first}, g, a, b, c, d, e, f);
+}
+__attribute__((noinline)) static long odd(long n, Pair pair, long a, long b, long c, long d, long e, long f, long g) {
+    [[clang::musttail]] return even(n - 1, pair, a + 1, b, c, d, e, g, f);
+}
+
+static int chosen(int n) { return n * 11; }
+extern "C" auto resolve() { return chosen; }
+int indirect(int) __attribute__((ifunc("resolve")));
+
+static void* inThread(void*) {
+    Noisy unwound{80};
+    printf("thread %d %d ", threadNoisy.id, perThread);
+    pthread_exit(nullptr);
+}
+
+static void mustNotThrow() noexcept { throwKind(0); }
+
+int main() {
+    printf("%ld\n", keepsRegisters(3, 5, 7.5));
+    try { Member member(0); } catch (int number) { printf("%d\n", number); }
+    for (int kind = 4; kind < 7; kind++) try { printf("%d\n", once(kind)); } catch (double) {}
+    try {
+        callBack([](int n) { return throwKind(n), n; }, 1);
+    } catch (Base& base) {
+        double (Right::*method)(double) = &Right::half;
+        printf("%s %g\n", typeid(base).name(), (dynamic_cast<Right&>(base).*method)(3));
+    }
+    std::exception_ptr saved;
+    try { throwKind(2); } catch (...) { saved = std::current_exception(); }
+    try { std::rethrow_exception(saved); } catch (const char* text) { puts(text); }
+    printf("%ld %d %d %d\n", even(2000000, {1, 2}, 1, 2, 3, 4, 5, 6, 7), indirect(4), shared<int>, counter<int>());
+    pthread_t thread;
+    pthread_create(&thread, nullptr, inThread, nullptr);
+    pthread_join(thread, nullptr);
+    std::set_terminate([] { puts("terminated"), exit(0); });
+    try { mustNotThrow(); } catch (...) { puts("not terminated"); }
+}
+#endif
