@@ -69,6 +69,8 @@ pub struct Selector<'a> {
     result_pointer: Option<Reg>,
     /// Where a variadic function stores its argument registers.
     register_area: Option<mir::Slot>,
+    /// The argument registers that a variadic function passes on unseen, and where it keeps them meanwhile.
+    forwarded: Vec<(Reg, Reg)>,
     error: Option<(ir::Inst, String)>,
 }
 
@@ -125,6 +127,7 @@ impl<'a> Selector<'a> {
             guard: None,
             result_pointer: None,
             register_area: None,
+            forwarded: Vec::new(),
             error: None,
         };
         selector.survey();

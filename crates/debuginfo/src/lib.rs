@@ -14,6 +14,7 @@ mod locations;
 mod node;
 mod scopes;
 mod survey;
+pub mod types;
 mod unit;
 mod unwind;
 

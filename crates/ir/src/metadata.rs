@@ -146,9 +146,14 @@ impl Context {
         self.metadata.get(md.index() as u32)
     }
 
-    /// Only for metadata that [`Context::add_metadata`] added.
+    /// Interned metadata may only be changed into an equivalent, since others may share it.
     pub fn metadata_mut(&mut self, md: Md) -> &mut Metadata {
         self.metadata.get_mut(md.index() as u32)
+    }
+
+    /// All that there is so far, in the order in which it was added.
+    pub fn all_metadata(&self) -> impl Iterator<Item = Md> + use<> {
+        (0..self.metadata.len() as u32).map(Md::from_index)
     }
 
     pub fn metadata_count(&self) -> usize {

@@ -26,6 +26,7 @@ mod target;
 pub use diagnostic::SourceError;
 pub use input::Input;
 pub use limpid_codegen::Options as CodeOptions;
+pub use limpid_debuginfo::types as debug_types;
 pub use limpid_ir as ir;
 pub use limpid_opt::Level;
 pub use pipeline::{Settings, compile, optimize};

@@ -6,6 +6,7 @@ mod coroutines;
 mod dead_code;
 mod dead_stores;
 mod debug_records;
+mod debug_types;
 mod duplicate;
 mod fix_irreducible;
 mod fold;

@@ -64,6 +64,7 @@ const MODULE_PASSES: &[(&str, ModulePass)] = &[
     ("inline", module::bottom_up::inline_and_infer),
     ("always-inline", pipeline::inline_required),
     ("lower-coroutines", |module, _| crate::coroutines::lower(module)),
+    ("merge-debug-types", |module, _| crate::debug_types::merge(module)),
     ("globaldce", |module, _| drop(module::dead_globals::remove(module))),
     ("globalopt", |module, _| module::variables::optimize(module)),
     ("constant-args", |module, _| {

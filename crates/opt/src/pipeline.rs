@@ -14,6 +14,7 @@ use crate::{Level, Options};
 /// Optimizes `module` on the current thread pool, with the same result for any number of threads.
 pub fn optimize(module: &mut Module, options: &Options) {
     let runner = Runner::new(options);
+    crate::debug_types::merge_if_repeated(module);
     crate::coroutines::lower(module);
     if options.level == Level::O0 {
         inline_required(module, &runner);

@@ -198,6 +198,7 @@ pub(super) fn receive_parameters<'a, S: Select<'a>>(s: &mut S) {
     if let Some(pointer) = s.result_pointer {
         s.copy(pointer, S::ROLES.result_pointer);
     }
+    s.forwarded.clone().into_iter().for_each(|(reg, kept)| s.copy(kept, reg));
     convention.arguments.sort_by_key(|passed| !matches!(passed.location, Location::Reg(_)));
     for passed in &convention.arguments {
         let to = s.result(params[passed.argument]).plus(passed.part);
@@ -279,10 +280,12 @@ fn direct_callee<'a>(s: &impl Select<'a>, callee: Value) -> Option<Place> {
 }
 
 /// Stores the arguments that go in memory through `stack`, fills the registers, and lists those as read.
+/// `staged` has the arguments that are copied from a slot instead of from where they point.
 fn pass_arguments<'a, S: Select<'a>>(
     s: &mut S,
     call: Inst,
     convention: &Convention,
+    staged: &[(usize, Slot)],
     stack: impl Fn(&mut S, u32) -> Place,
     places: &mut Places,
 ) {
@@ -301,7 +304,8 @@ fn pass_arguments<'a, S: Select<'a>>(
                 if align.bytes() > 16 {
                     s.func.frame.add_slot(SlotKind::Scalar, 0, align);
                 }
-                let (to, from) = (stack(s, offset), s.memory(value));
+                let slot = staged.iter().find(|entry| entry.0 == passed.argument).map(|entry| in_slot(entry.1, 0));
+                let (to, from) = (stack(s, offset), slot.unwrap_or_else(|| s.memory(value)));
                 s.copy_memory(to, from, size);
             }
             Location::Memory(offset) => {
@@ -319,10 +323,46 @@ fn pass_arguments<'a, S: Select<'a>>(
             Location::FloatStack => unreachable!("only results are on the floating-point stack"),
         }
     }
-    if s.cx.as_function_type(site.signature).is_some_and(|signature| signature.variadic) {
+    let is_variadic = s.cx.as_function_type(site.signature).is_some_and(|signature| signature.variadic);
+    let forwards = is_variadic && s.ir.flags(call).contains(Flags::MUSTTAIL);
+    if is_variadic && !forwards {
         fills.extend(s.variadic_argument(convention).map(|(reg, value)| (reg, value, None)));
     }
     fill_registers(s, &fills, places);
+    for (reg, kept) in if forwards { forwarded_registers(s) } else { Vec::new() } {
+        s.copy(reg, kept);
+        places.push(read(reg));
+    }
+}
+
+/// The registers in which the function's own variadic arguments may be, each with the one that keeps its value.
+fn forwarded_registers<'a>(s: &mut impl Select<'a>) -> Vec<(Reg, Reg)> {
+    const MOST_OF_A_CLASS: usize = 8;
+    if s.forwarded.is_empty() {
+        let (ir, named) = (s.ir, s.ir.params().len());
+        let unnamed = [[Type::I64; MOST_OF_A_CLASS], [Type::FP128; MOST_OF_A_CLASS]].into_iter().flatten();
+        let types: Vec<Type> = ir.params().map(|param| ir.ty(param)).chain(unnamed).collect();
+        let full = convention(s, CallConv::C, s.attrs(), Type::VOID, &types);
+        let in_registers = full.arguments.iter().filter_map(|passed| match passed.location {
+            Location::Reg(reg) if passed.argument >= named => Some((reg, passed.ty)),
+            _ => None,
+        });
+        let count = s.variadic_argument(&full).map(|(reg, _)| (reg, Type::I64));
+        s.forwarded = in_registers.chain(count).map(|(reg, ty)| (reg, s.new_reg(ty))).collect();
+    }
+    s.forwarded.clone()
+}
+
+/// Copies each `byval` argument of a tail call aside, since it may lie where another one is to go.
+fn stage_copies<'a>(s: &mut impl Select<'a>, call: Inst, convention: &Convention) -> Vec<(usize, Slot)> {
+    let stage = |passed: &Passed| {
+        let Location::Copied { size, align, .. } = passed.location else { return None };
+        let slot = s.func.frame.add_slot(SlotKind::Scalar, size.into(), align);
+        let from = s.memory(s.ir.call_args(s.cx, call)[passed.argument]);
+        s.copy_memory(in_slot(slot, 0), from, size);
+        Some((passed.argument, slot))
+    };
+    convention.arguments.iter().filter_map(stage).collect()
 }
 
 pub fn copy_unrolled<'a>(s: &mut impl Select<'a>, to: Place, from: Place, size: u32) {
@@ -346,7 +386,7 @@ pub(super) fn call<'a, S: Select<'a>>(s: &mut S, call: Inst, others: &[Block]) -
     }
     let convention = call_convention(s, call);
     let mut places = Places::from_elem(direct_callee(s, callee).unwrap_or_else(|| s.indirect_callee(callee)), 1);
-    pass_arguments(s, call, &convention, |_, offset| at(S::ROLES.stack_pointer, offset as i32), &mut places);
+    pass_arguments(s, call, &convention, &[], |_, offset| at(S::ROLES.stack_pointer, offset as i32), &mut places);
     let result_slot =
         convention.result_memory.map(|size| s.func.frame.add_slot(SlotKind::Scalar, size.into(), Align::covering(16)));
     if let Some(slot) = result_slot {
@@ -393,7 +433,6 @@ pub(super) fn jump_to_callee<'a, S: Select<'a>>(s: &mut S, call: Inst) -> bool {
         S::ROLES.returned_pointer.is_some() && s.attrs().params.iter().any(|param| param.has(AttrKind::StructRet));
     let uses_float_stack =
         |convention: &Convention| convention.results.iter().any(|passed| passed.location == Location::FloatStack);
-    let copies = convention.arguments.iter().any(|passed| matches!(passed.location, Location::Copied { .. }));
     let may_be_absent =
         callee.as_global().is_some_and(|global| s.cx.global(global).linkage == limpid_ir::Linkage::ExternWeak);
     let is_alike = extension(&s.attrs().result)
@@ -402,14 +441,15 @@ pub(super) fn jump_to_callee<'a, S: Select<'a>>(s: &mut S, call: Inst) -> bool {
         && !returns_pointer
         && !may_be_absent
         && convention.stack_size == 0;
-    if !(is_alike || required) || copies || own.result_memory.or(convention.result_memory).is_some() {
+    if !(is_alike || required) || own.result_memory.or(convention.result_memory).is_some() {
         return false;
     }
     checking_guard(s, |s| {
         let direct = direct_callee(s, callee);
         let indirect = direct.is_none().then(|| s.reg(callee));
         let mut places = Places::from_elem(direct.unwrap_or(read(S::ROLES.tail_callee)), 1);
-        pass_arguments(s, call, &convention, |s, offset| in_slot(s.incoming(offset, 8), 0), &mut places);
+        let staged = stage_copies(s, call, &convention);
+        pass_arguments(s, call, &convention, &staged, |s, offset| in_slot(s.incoming(offset, 8), 0), &mut places);
         indirect.into_iter().for_each(|address| s.copy(S::ROLES.tail_callee, address));
         s.leave(Exit::TailCall, &convention, &places).flags |=
             InstFlags::TERMINATOR | InstFlags::RETURN | InstFlags::CALL;

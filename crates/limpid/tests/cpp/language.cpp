@@ -1,5 +1,6 @@
 // The parts of the Itanium ABI that the back end has a hand in. Built once as each half, so that the halves can come
 // from different compilers.
+#include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -17,7 +18,13 @@ struct Right : virtual Base { virtual Base* self() { return this; } virtual doub
 struct Both : Left, Right {
     Both* self() override { return this; }
     double half(double x) override { return x / 2 + left; }
-    int value(int n, ...) override { return n * 3 + base; }
+    // Its thunk passes on arguments that it knows nothing of.
+    int value(int n, ...) override {
+        va_list rest;
+        va_start(rest, n);
+        while (n--) base += va_arg(rest, double) * 2, base += va_arg(rest, int);
+        return base;
+    }
 };
 template <class T> inline int counter() { static int calls = printf("first "); return ++calls; }
 template <class T> T shared = T(4);
@@ -69,7 +76,7 @@ static long keepsRegisters(long a, long b, double c) {
                 sum += text[0];
                 throw;
             } catch (Right& right) {
-                sum += right.half(c) + right.self()->value(2, 1.0);
+                sum += right.half(c) + right.self()->value(6, 1.0, 2, 3.0, 4, 5.0, 6, 7.0, 8, 9.0, 10, 11.0, 12);
             }
         } catch (int number) {
             sum += number + b;
@@ -95,6 +102,16 @@ __attribute__((noinline)) static long even(long n, Pair pair, long a, long b, lo
 }
 __attribute__((noinline)) static long odd(long n, Pair pair, long a, long b, long c, long d, long e, long f, long g) {
     [[clang::musttail]] return even(n - 1, pair, a + 1, b, c, d, e, g, f);
+}
+
+struct Large { long words[5]; };
+__attribute__((noinline)) static long exchange(int n, Large first, Large second) {
+    if (n == 0) return first.words[0] * 100 + second.words[4];
+    first.words[0] += second.words[1];
+#ifdef __x86_64__
+    [[clang::musttail]]
+#endif
+    return exchange(n - 1, second, first);
 }
 
 static int chosen(int n) { return n * 11; }
@@ -123,6 +140,7 @@ int main() {
     try { throwKind(2); } catch (...) { saved = std::current_exception(); }
     try { std::rethrow_exception(saved); } catch (const char* text) { puts(text); }
     printf("%ld %d %d %d\n", even(2000000, {1, 2}, 1, 2, 3, 4, 5, 6, 7), indirect(4), shared<int>, counter<int>());
+    printf("%ld\n", exchange(5, {1, 2, 3, 4, 5}, {6, 7, 8, 9, 10}));
     pthread_t thread;
     pthread_create(&thread, nullptr, inThread, nullptr);
     pthread_join(thread, nullptr);
