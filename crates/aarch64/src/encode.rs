@@ -74,6 +74,7 @@ fn field_bits(field: Field, value: i64, inst: &Real<'_>) -> u32 {
         | Fv(at)
         | V(at)
         | Whole(at)
+        | Exact(at, _)
         | Data(at)
         | Bits(at, _)
         | Position(at)

@@ -22,7 +22,7 @@ fn random_args(random: &mut fastrand::Rng, opcode: Opcode, row: &Description, si
         Arg::Imm(match field {
             G(_) if is_special && row.sizing != Sizing::Access => return Arg::Zero,
             Sp(_) | Base if is_special && !row.fields.contains(&Extend) => return Arg::Reg(SP),
-            F(_) | Fv(_) | V(_) | Whole(_) => return Arg::Reg(v(number)),
+            F(_) | Fv(_) | V(_) | Whole(_) | Exact(..) => return Arg::Reg(v(number)),
             Data(_) if variant == data::VECTOR => return Arg::Reg(v(number)),
             G(_) | Sp(_) | W(_) | X(_) | Gv(_) | Extended | Base | WriteBack | Data(_) => return Arg::Reg(x(number)),
             Bits(_, width) => random.i64(0..1 << width),
@@ -65,6 +65,6 @@ fn every_encoding_agrees_with_the_assemblers() {
             cases.push((text, sink.bytes));
         }
     }
-    assert_assembles_to(&["aarch64-linux-gnu-as", "-march=armv8.1-a"], &cases);
-    assert_assembles_to(&["llvm-mc-22", "-triple=aarch64", "-mattr=+lse", "-filetype=obj"], &cases);
+    assert_assembles_to(&["aarch64-linux-gnu-as", "-march=armv8.1-a+crypto"], &cases);
+    assert_assembles_to(&["llvm-mc-22", "-triple=aarch64", "-mattr=+lse,+crc,+aes,+sha2", "-filetype=obj"], &cases);
 }

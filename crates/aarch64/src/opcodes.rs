@@ -77,6 +77,8 @@ pub enum Field {
     /// A vector with lanes of the variant's size, and one without an arrangement.
     V(u8),
     Whole(u8),
+    /// A vector register that is named by a fixed size in bytes.
+    Exact(u8, u8),
     /// What a load or store moves.
     Data(u8),
     /// An unsigned number, with its width.
@@ -324,7 +326,8 @@ table! {
     FloatLanes "{0}, {1}, {2}" [V(0), V(5), V(16)] {
         V_FADD "FADD{W}" "fadd" 0x4e20_d400, V_FSUB "FSUB{W}" "fsub" 0x4ea0_d400, V_FMUL "FMUL{W}" "fmul" 0x6e20_dc00,
         V_FDIV "FDIV{W}" "fdiv" 0x6e20_fc00, FCMEQ "FCMEQ{W}" "fcmeq" 0x4e20_e400, FCMGE "FCMGE{W}" "fcmge" 0x6e20_e400,
-        FCMGT "FCMGT{W}" "fcmgt" 0x6ea0_e400, FMLA "FMLA{W}" "fmla" 0x4e20_cc00 TIED, V_FMAXNM "FMAXNM{W}" "fmaxnm" 0x4e20_c400,
+        FCMGT "FCMGT{W}" "fcmgt" 0x6ea0_e400, FMLA "FMLA{W}" "fmla" 0x4e20_cc00 TIED, FMLS "FMLS{W}" "fmls" 0x4ea0_cc00 TIED,
+        V_FMAXNM "FMAXNM{W}" "fmaxnm" 0x4e20_c400,
         V_FMINNM "FMINNM{W}" "fminnm" 0x4ea0_c400, V_FMAX "FMAX{W}" "fmax" 0x4e20_f400, V_FMIN "FMIN{W}" "fmin" 0x4ea0_f400,
     }
     FloatLanes "{0}, {1}" [V(0), V(5)] {
@@ -334,6 +337,62 @@ table! {
         V_FRINTM "FRINTM{W}" "frintm" 0x4e21_9800, V_FRINTZ "FRINTZ{W}" "frintz" 0x4ea1_9800, V_FRINTA "FRINTA{W}" "frinta" 0x6e21_8800,
         V_FRINTX "FRINTX{W}" "frintx" 0x6e21_9800, V_FRINTI "FRINTI{W}" "frinti" 0x6ea1_9800,
     }
+    // Selection counts on the order of these: sign, then half, then width.
+    Fixed "{0}.8h, {1}.8b, {2}" [Whole(0), Whole(5), Bits(16, 3)] { USHLL_B "USHLLv8i8_shift" "ushll" 0x2f08_a400, SSHLL_B "SSHLLv8i8_shift" "sshll" 0x0f08_a400, }
+    Fixed "{0}.8h, {1}.16b, {2}" [Whole(0), Whole(5), Bits(16, 3)] { USHLL2_B "USHLLv16i8_shift" "ushll2" 0x6f08_a400, SSHLL2_B "SSHLLv16i8_shift" "sshll2" 0x4f08_a400, }
+    Fixed "{0}.4s, {1}.4h, {2}" [Whole(0), Whole(5), Bits(16, 4)] { USHLL_H "USHLLv4i16_shift" "ushll" 0x2f10_a400, SSHLL_H "SSHLLv4i16_shift" "sshll" 0x0f10_a400, }
+    Fixed "{0}.4s, {1}.8h, {2}" [Whole(0), Whole(5), Bits(16, 4)] { USHLL2_H "USHLLv8i16_shift" "ushll2" 0x6f10_a400, SSHLL2_H "SSHLLv8i16_shift" "sshll2" 0x4f10_a400, }
+    Fixed "{0}.2d, {1}.2s, {2}" [Whole(0), Whole(5), Bits(16, 5)] { USHLL_S "USHLLv2i32_shift" "ushll" 0x2f20_a400, SSHLL_S "SSHLLv2i32_shift" "sshll" 0x0f20_a400, }
+    Fixed "{0}.2d, {1}.4s, {2}" [Whole(0), Whole(5), Bits(16, 5)] { USHLL2_S "USHLLv4i32_shift" "ushll2" 0x6f20_a400, SSHLL2_S "SSHLLv4i32_shift" "sshll2" 0x4f20_a400, }
+    Fixed "{0}.2d, {1}.2s" [Whole(0), Whole(5)] { FCVTL "FCVTLv2i32" "fcvtl" 0x0e61_7800, }
+    Fixed "{0}.2d, {1}.4s" [Whole(0), Whole(5)] { FCVTL2 "FCVTLv4i32" "fcvtl2" 0x4e61_7800, }
+    Fixed "{0}.2s, {1}.2d" [Whole(0), Whole(5)] { FCVTN "FCVTNv2i32" "fcvtn" 0x0e61_6800, }
+    Fixed "{0}.16b, {1}.16b, {2}.16b" [Whole(0), Whole(5), Whole(16)] { BSL "BSLv16i8" "bsl" 0x6e60_1c00 TIED, }
+
+    // From here to the shifts, each row is also the intrinsic that has its mnemonic.
+    Lanes "{0}, {1}, {2}" [V(0), V(5), V(16)] {
+        SRSHL "SRSHL{V}" "srshl" 0x4e20_5400, URSHL "URSHL{V}" "urshl" 0x6e20_5400, SQSHL "SQSHL{V}" "sqshl" 0x4e20_4c00,
+        UQSHL "UQSHL{V}" "uqshl" 0x6e20_4c00, SQRSHL "SQRSHL{V}" "sqrshl" 0x4e20_5c00, UQRSHL "UQRSHL{V}" "uqrshl" 0x6e20_5c00,
+        SHSUB "SHSUB{V}" "shsub" 0x4e20_2400 NARROW_LANES, UHSUB "UHSUB{V}" "uhsub" 0x6e20_2400 NARROW_LANES,
+    }
+    Lanes "{0}, {1}" [V(0), V(5)] {
+        SQABS "SQABS{V}" "sqabs" 0x4e20_7800, SQNEG "SQNEG{V}" "sqneg" 0x6e20_7800, CLS "CLS{V}" "cls" 0x4e20_4800 NARROW_LANES,
+    }
+    FloatLanes "{0}, {1}, {2}" [V(0), V(5), V(16)] {
+        FABD "FABD{W}" "fabd" 0x6ea0_d400, FRECPS "FRECPS{W}" "frecps" 0x4e20_fc00, FRSQRTS "FRSQRTS{W}" "frsqrts" 0x4ea0_fc00,
+        FMULX "FMULX{W}" "fmulx" 0x4e20_dc00, FACGE "FACGE{W}" "facge" 0x6e20_ec00, FACGT "FACGT{W}" "facgt" 0x6ea0_ec00,
+    }
+    FloatLanes "{0}, {1}" [V(0), V(5)] {
+        FRECPE "FRECPE{V}" "frecpe" 0x4ea1_d800, FRSQRTE "FRSQRTE{V}" "frsqrte" 0x6ea1_d800, FCVTNS "FCVTNS{W}" "fcvtns" 0x4e21_a800,
+        FCVTNU "FCVTNU{W}" "fcvtnu" 0x6e21_a800, FCVTAS "FCVTAS{W}" "fcvtas" 0x4e21_c800, FCVTAU "FCVTAU{W}" "fcvtau" 0x6e21_c800,
+        FCVTMS "FCVTMS{W}" "fcvtms" 0x4e21_b800, FCVTMU "FCVTMU{W}" "fcvtmu" 0x6e21_b800, FCVTPS "FCVTPS{W}" "fcvtps" 0x4ea1_a800,
+        FCVTPU "FCVTPU{W}" "fcvtpu" 0x6ea1_a800,
+    }
+    Fixed "{0}.16b, {1}.16b" [Whole(0), Whole(5)] {
+        AESE "AESErr" "aese" 0x4e28_4800 TIED, AESD "AESDrr" "aesd" 0x4e28_5800 TIED, AESMC "AESMCrr" "aesmc" 0x4e28_6800,
+        AESIMC "AESIMCrr" "aesimc" 0x4e28_7800,
+    }
+    Fixed "{0}.16b, {1}.16b, {2}.16b" [Whole(0), Whole(5), Whole(16)] { PMUL "PMULv16i8" "pmul" 0x6e20_9c00, }
+    Fixed "{0}.8h, {1}.8b, {2}.8b" [Whole(0), Whole(5), Whole(16)] { PMULL "PMULLv8i8" "pmull" 0x0e20_e000, }
+    Fixed "{0}.1q, {1}.1d, {2}.1d" [Whole(0), Whole(5), Whole(16)] { PMULL64 "PMULLv1i64" "pmull" 0x0ee0_e000, }
+    Fixed "{0}, {1}, {2}.4s" [Exact(0, 16), Exact(5, 4), Whole(16)] {
+        SHA1C "SHA1Crrr" "sha1c" 0x5e00_0000 TIED, SHA1P "SHA1Prrr" "sha1p" 0x5e00_1000 TIED, SHA1M "SHA1Mrrr" "sha1m" 0x5e00_2000 TIED,
+    }
+    Fixed "{0}, {1}, {2}.4s" [Exact(0, 16), Exact(5, 16), Whole(16)] {
+        SHA256H "SHA256Hrrr" "sha256h" 0x5e00_4000 TIED, SHA256H2 "SHA256H2rrr" "sha256h2" 0x5e00_5000 TIED,
+    }
+    Fixed "{0}.4s, {1}.4s, {2}.4s" [Whole(0), Whole(5), Whole(16)] {
+        SHA1SU0 "SHA1SU0rrr" "sha1su0" 0x5e00_3000 TIED, SHA256SU1 "SHA256SU1rrr" "sha256su1" 0x5e00_6000 TIED,
+    }
+    Fixed "{0}.4s, {1}.4s" [Whole(0), Whole(5)] {
+        SHA1SU1 "SHA1SU1rr" "sha1su1" 0x5e28_1800 TIED, SHA256SU0 "SHA256SU0rr" "sha256su0" 0x5e28_2800 TIED,
+    }
+    Fixed "{0}, {1}, {2}" [W(0), W(5), W(16)] {
+        CRC32B "CRC32Brr" "crc32b" 0x1ac0_4000, CRC32H "CRC32Hrr" "crc32h" 0x1ac0_4400, CRC32W "CRC32Wrr" "crc32w" 0x1ac0_4800,
+        CRC32CB "CRC32CBrr" "crc32cb" 0x1ac0_5000, CRC32CH "CRC32CHrr" "crc32ch" 0x1ac0_5400, CRC32CW "CRC32CWrr" "crc32cw" 0x1ac0_5800,
+    }
+    Fixed "{0}, {1}, {2}" [W(0), W(5), X(16)] { CRC32X "CRC32Xrr" "crc32x" 0x9ac0_4c00, CRC32CX "CRC32CXrr" "crc32cx" 0x9ac0_5c00, }
+
     Implied "{0}, {1}, {2}" [V(0), V(5), ShiftLeft] { V_SHL "SHL{V}_shift" "shl" 0x4f00_5400, }
     Implied "{0}, {1}, {2}" [V(0), V(5), ShiftRight] { USHR "USHR{V}_shift" "ushr" 0x6f00_0400, SSHR "SSHR{V}_shift" "sshr" 0x4f00_0400, }
     Implied "{0}, {1}{2}" [V(0), Whole(5), Lane] { DUP "DUP{V}lane" "dup" 0x4e00_0400, }

@@ -23,6 +23,7 @@ pub fn register_size(field: Field, size: u8, variant: u8, extension: i64) -> u8 
         X(_) | Base | WriteBack => 8,
         Gv(_) => variant.max(4),
         Fv(_) => variant,
+        Exact(_, bytes) => bytes,
         Extended if size == 8 && extension >> 3 & 3 == 3 => 8,
         Extended => 4,
         Data(_) => data_size(size, variant),

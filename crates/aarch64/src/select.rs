@@ -119,6 +119,7 @@ impl<'a> Select<'a> for ArmSelector<'a> {
             Op::Alloca(align, element) => self.dynamic_alloca(inst, align, element),
             Op::Fence(_) | Op::CmpXchg(..) | Op::AtomicRmw(..) => self.atomic(inst),
             Op::VaArg => self.next_variadic(inst),
+            Op::Select if source != Type::I1 => self.blend(inst, operands),
             Op::Select => self.select(inst),
             Op::ShuffleVector => self.shuffle(inst),
             Op::ExtractElement | Op::InsertElement => self.lane_access(inst),

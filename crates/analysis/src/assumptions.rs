@@ -108,6 +108,15 @@ impl Assumptions {
         self.relations.get(&pair)?.decides(predicate)
     }
 
+    /// The values to which `inst` has been related lately.
+    pub fn partners(&self, inst: Inst) -> impl Iterator<Item = Inst> + '_ {
+        const RECENT: usize = 48;
+        self.entries.iter().rev().take(RECENT).filter_map(move |entry| match *entry {
+            Entry::Relation((own, other), _) | Entry::Relation((other, own), _) if own == inst => Some(other),
+            _ => None,
+        })
+    }
+
     pub fn assume_range(&mut self, inst: Inst, range: Range) {
         let range = self.range(inst).map_or(range, |earlier| range.refine(earlier));
         if self.latest.len() <= inst.index() {

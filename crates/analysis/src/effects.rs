@@ -155,6 +155,8 @@ impl Effects {
             LifetimeStart | LifetimeEnd => Effects::WRITES_ARGS,
             Memcpy | MemcpyInline | Memmove => unless_volatile(Effects::ARGS),
             Memset | MemsetInline => unless_volatile(Effects::WRITES_ARGS),
+            MaskedLoad => Effects::READS_ARGS,
+            MaskedStore => Effects::WRITES_ARGS,
             Assume | SideEffect | NoAliasScopeDecl | Prefetch | FakeUse => Effects::WRITES_HIDDEN,
             VaStart | VaEnd | VaCopy => Effects::MEMORY,
             Trap | UbsanTrap | DebugTrap => Effects::WRITES_HIDDEN | Effects::MAY_NOT_RETURN,

@@ -137,7 +137,7 @@ impl<'a> Selector<'a> {
     }
 
     fn survey(&mut self) {
-        let (ir, mut epoch) = (self.ir, 0);
+        let (ir, mut epoch, mut has_packs) = (self.ir, 0, false);
         for index in 0..self.order.len() {
             let block = self.order[index];
             epoch += 1;
@@ -153,6 +153,7 @@ impl<'a> Selector<'a> {
                     self.facts[operand.index()].uses += 1;
                     self.facts[operand.index()].feeds_phi |= op == Op::Phi;
                 }
+                has_packs |= op == Op::Pack || op == Op::ShuffleVector;
                 if op == Op::Phi {
                     let reg = self.result(inst);
                     self.func.pool.push(Operand::write(reg));
@@ -163,6 +164,9 @@ impl<'a> Selector<'a> {
             }
             self.func.blocks[block].phis = mir::Operands { start: phis, count: self.func.pool.len() as u32 - phis };
         }
+        if has_packs {
+            self.discount_dead_users();
+        }
         // A label in a block that nothing reaches only has to be somewhere.
         let is_reached = |block: Block| self.facts[ir.terminator(block).index()].epoch > 0;
         let labels = ir.blocks().filter_map(|block| {
@@ -170,6 +174,18 @@ impl<'a> Selector<'a> {
         });
         self.func.address_labels = labels.collect();
         self.spread_coldness();
+    }
+
+    /// Legalization leaves packs and pieces that nothing reads, which must not keep their operands from being folded.
+    fn discount_dead_users(&mut self) {
+        for inst in self.order.iter().rev().flat_map(|&block| self.ir.insts_reversed(block)) {
+            let op = self.ir.op(inst);
+            let is_dead = self.facts[inst.index()].uses == 0 && op != Op::Phi && self.ir.ty(inst) != Type::VOID;
+            if is_dead && !op.is_terminator() && !self.has_effects(inst) && op.call_site().is_none() {
+                let operands = self.ir.operands(inst).iter().filter_map(|operand| operand.as_inst());
+                operands.for_each(|operand| self.facts[operand.index()].uses -= 1);
+            }
+        }
     }
 
     fn has_effects(&self, inst: ir::Inst) -> bool {

@@ -77,6 +77,10 @@ impl Object {
             return Err(symbol.error("has a line break or starts with '%', which GNU as cannot read"));
         }
         let mut printer = Printer { object: self, out: Vec::new() };
+        if self.machine == Machine::Aarch64 {
+            // Each function has kept to its own features already.
+            print!(printer, "\t.arch\tarmv8.5-a+crypto\n");
+        }
         if !self.source_name.is_empty() {
             print!(printer, "\t.file\t");
             write_string(&mut printer.out, &self.source_name);

@@ -46,6 +46,14 @@ impl Legalizer<'_, '_> {
                 });
                 self.binary(Op::Sub, greater, less)
             }
+            BSwap if self.register_lanes(ty).is_some() => {
+                let (size, count) = (self.lane_bits(ty) / 8, self.cx.store_size_of(ty) as u32);
+                let bytes = self.bitcast(a, self.cx.vector_type(Type::I8, count));
+                let swapped =
+                    self.shuffle(bytes, bytes, &(0..count).map(|byte| Some(byte ^ (size - 1))).collect::<Vec<_>>());
+                self.bitcast(swapped, ty)
+            }
+            CtPop if self.register_lanes(ty).is_some() => self.population(a),
             FShl | FShr => self.funnel_shift(intrinsic == FShl, a, b, args[2]),
             SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow | SMulOverflow | UMulOverflow => {
                 let (result, overflow) = self.with_overflow(intrinsic, a, b);
@@ -188,7 +196,14 @@ impl Legalizer<'_, '_> {
             let (low, high) = self.neighbours(counts, width, byte);
             self.binary(Op::Add, low, high)
         });
-        let summed = self.binary(Op::Mul, per_byte, self.repeated(value, 1));
+        let summed = if self.ty(value).is_int() {
+            self.binary(Op::Mul, per_byte, self.repeated(value, 1))
+        } else {
+            (3..self.lane_bits(self.ty(value)).ilog2()).fold(per_byte, |sums, log| {
+                let raised = self.binary_with(Op::Shl, sums, 1 << log);
+                self.binary(Op::Add, sums, raised)
+            })
+        };
         self.binary_with(Op::LShr, summed, self.lane_bits(self.ty(value)) - 8)
     }
 

@@ -35,9 +35,10 @@ impl Legalizer<'_, '_> {
         if magnitude == 0 || (self.for_size && !magnitude.is_power_of_two()) {
             return None;
         }
-        if self.lane_bits(ty) < 32 {
-            let [dividend, divisor] = [dividend, divisor].map(|value| self.resize(value, Type::I32, signed));
-            let result = self.make_with(op, Type::I32, flags, &[dividend, divisor]);
+        if self.lane_bits(ty) < 32 && (ty.is_int() || (self.lane_bits(ty) == 8 && !magnitude.is_power_of_two())) {
+            let wide = if ty.is_int() { Type::I32 } else { self.cx.with_scalar_type(ty, Type::I16) };
+            let (dividend, divisor) = (self.resize(dividend, wide, signed), self.resize(divisor, wide, signed));
+            let result = self.make_with(op, wide, flags, &[dividend, divisor]);
             return Some(self.resize(result, ty, false));
         }
         let zeros = magnitude.trailing_zeros();
@@ -72,10 +73,26 @@ impl Legalizer<'_, '_> {
     /// The high half of the product, shifted right by `shift` more.
     fn multiply_high(&mut self, value: Value, multiplier: u128, signed: bool, shift: u32) -> Value {
         let (ty, bits) = (self.ty(value), self.lane_bits(self.ty(value)));
+        if let Some(name) = self.register_lanes(ty).and_then(|_| {
+            let register = self.part_types(ty)[0];
+            self.target.high_product_intrinsic(register, signed)
+        }) {
+            let parts = self.parts(value);
+            let multiply = |part| self.call(name, self.ty(part), &[part, self.cx.int(self.ty(part), multiplier)]);
+            let highs: Vec<Value> = parts.into_iter().map(multiply).collect();
+            let high = self.pack(ty, &highs);
+            return self.binary_with(if signed { Op::AShr } else { Op::LShr }, high, shift);
+        }
+        let double = self.cx.with_scalar_type(ty, Type::int(2 * bits));
         let [wide, multiplier] =
-            [value, self.cx.int(ty, multiplier)].map(|half| self.resize(half, Type::int(2 * bits), signed));
+            [value, self.cx.int(Type::int(bits), multiplier)].map(|half| self.resize(half, double, signed));
         let product = self.binary(Op::Mul, wide, multiplier);
         let right = if signed { Op::AShr } else { Op::LShr };
+        if !ty.is_int() {
+            let high = self.binary_with(Op::LShr, product, bits);
+            let high = self.resize(high, ty, false);
+            return self.binary_with(right, high, shift);
+        }
         let high = self.binary_with(right, product, bits + shift);
         self.resize(high, ty, false)
     }

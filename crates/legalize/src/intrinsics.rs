@@ -65,6 +65,7 @@ impl Legalizer<'_, '_> {
                 let offset = self.load_at(Type::I32, entry, 0, self.cx.align_of(Type::I32), Flags::empty());
                 return Some(self.make(Op::Gep(Type::I8), ty, &[args[0], offset]));
             }
+            MaskedLoad | MaskedStore => return Some(self.masked_registers(intrinsic == MaskedLoad, args)),
             Constrained => return Some(self.unconstrained(ty, args)),
             _ if (ReduceAdd..=ReduceFMin).contains(&intrinsic) => return Some(self.reduce(intrinsic, flags, args)),
             _ if !(Abs..=Canonicalize).contains(&intrinsic) => return Option::None,

@@ -11,19 +11,23 @@ mod aggregates;
 mod atomics;
 mod bit_tricks;
 mod build;
+mod conversions;
 mod division;
 mod floats;
 mod integers;
 mod intrinsics;
 mod loops;
+mod masked;
 mod memory;
 mod neon;
 mod shuffles;
 mod trampolines;
+mod sse;
 mod types;
 mod vectors;
 
 use limpid_ir::*;
+pub use sse::x86_stem;
 pub use types::{Parts, parts};
 
 /// The widest integer that arithmetic is unrolled for.
@@ -36,12 +40,17 @@ pub trait Legality {
     /// The width of the widest vector register, or zero. Registers of 128 bits exist if any do.
     fn vector_bits(&self) -> u32;
     /// Whether the target selects `op`, given the type of its result and of its first operand or argument.
-    /// Asked only about legal types and `i128`.
+    /// Asked only about legal types, `i128`, and conversions of fewer lanes than a register has. A `load` of a
+    /// vector is supported if conversions can read their operand from memory.
     fn supports(&self, op: Op, result: Type, operand: Type) -> bool;
     /// Whether it selects this shuffle of two vectors of the legal type `ty`. `None` is a lane left undefined.
     fn supports_shuffle(&self, ty: Type, mask: &[Option<u32>]) -> bool;
     /// An intrinsic that gathers the sign bits of a legal vector's lanes in an `i32`.
     fn sign_mask_intrinsic(&self, ty: Type) -> Option<&'static str>;
+    /// An intrinsic for the upper halves of the products of two legal vectors.
+    fn high_product_intrinsic(&self, _: Type, _signed: bool) -> Option<&'static str> {
+        None
+    }
     /// The text and constraints of inline assembly for `__builtin_setjmp` or `__builtin_longjmp`.
     fn assembly_for(&self, _: Intrinsic) -> Option<(&'static str, &'static str)> {
         None
@@ -125,7 +134,7 @@ impl Legalizer<'_, '_> {
         let first = operands.first().map_or(Type::VOID, |&first| self.ed.value_type(first));
         match op {
             Op::Call(Intrinsic::None, _) | Op::Invoke(_) | Op::CallBr(_) => None,
-            Op::Call(Intrinsic::Other, _) => self.neon(ty, operands),
+            Op::Call(Intrinsic::Other, _) => self.neon(ty, operands).or_else(|| self.sse(ty, operands)),
             Op::Call(intrinsic, _) => self.intrinsic(intrinsic, op, ty, flags, &operands[1..]),
             Op::Load(access) if !access.is_atomic() => self.load(access, ty, flags, operands[0]),
             Op::Store(access) if !access.is_atomic() => self.store(access, flags, operands[0], operands[1]),

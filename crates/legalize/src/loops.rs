@@ -24,7 +24,7 @@ impl Legalizer<'_, '_> {
                 }
                 Op::AtomicRmw(update, access) => self.update_loop(update, access, operands[0], operands[1]),
                 Op::Store(access) => self.update_loop(RmwOp::Xchg, access, operands[1], operands[0]),
-                Op::Call(intrinsic, _) => self.masked_access(intrinsic, ty, &operands[1..]),
+                Op::Call(intrinsic, _) => self.masked_lanes(intrinsic, ty, &operands[1..]),
                 op => self.long_division(op, operands[0], operands[1]),
             };
             if ty == Type::VOID { self.ed.erase(inst) } else { self.ed.replace(inst, result) }
@@ -44,7 +44,9 @@ impl Legalizer<'_, '_> {
                 wide && !self.target.supports(op, Type::I128, Type::PTR) && self.exchanges_natively(Type::I128)
             }
             Op::CallBr(_) => ty != Type::VOID,
-            Op::Call(intrinsic, _) => (Intrinsic::MaskedLoad..=Intrinsic::MaskedScatter).contains(&intrinsic),
+            Op::Call(intrinsic, _) if (Intrinsic::MaskedLoad..=Intrinsic::MaskedScatter).contains(&intrinsic) => {
+                !self.masks_natively(op, if ty == Type::VOID { self.ty(self.ed.operand(inst, 1)) } else { ty })
+            }
             _ => false,
         }
     }
@@ -92,7 +94,7 @@ impl Legalizer<'_, '_> {
         self.raw(op, ty, &[left, right])
     }
 
-    fn plain_select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
+    pub(crate) fn plain_select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {
         self.raw(Op::Select, self.ty(if_true), &[condition, if_true, if_false])
     }
 
@@ -192,29 +194,5 @@ impl Legalizer<'_, '_> {
         }
         let sign = self.plain(Op::Xor, signs[0], signs[1]);
         self.with_sign(last[0], sign)
-    }
-
-    /// Sends the lanes that are masked off to a scratch slot, which needs no branch.
-    fn masked_access(&mut self, intrinsic: Intrinsic, ty: Type, args: &[Value]) -> Value {
-        let loads = matches!(intrinsic, Intrinsic::MaskedLoad | Intrinsic::MaskedGather);
-        let (pointers, mask) = if loads { (args[0], args[args.len() - 2]) } else { (args[1], args[args.len() - 1]) };
-        let mut vector = if loads { args[args.len() - 1] } else { args[0] };
-        let (element, length) = (self.cx.scalar_type(self.ty(vector)), self.length(self.ty(vector)));
-        let ((scratch, _), access) = (self.temporary(element), Access::plain(Align::ONE));
-        for index in (0..length).map(|index| self.cx.int(Type::I64, index.into())).collect::<Vec<_>>() {
-            let locate = if self.ty(pointers).is_pointer() { Op::Gep(element) } else { Op::ExtractElement };
-            let (address, enabled) = (
-                self.raw(locate, Type::PTR, &[pointers, index]),
-                self.raw(Op::ExtractElement, Type::I1, &[mask, index]),
-            );
-            let (address, own) =
-                (self.plain_select(enabled, address, scratch), self.raw(Op::ExtractElement, element, &[vector, index]));
-            self.raw(Op::Store(access), Type::VOID, &[own, if loads { scratch } else { address }]);
-            if loads {
-                let lane = self.raw(Op::Load(access), element, &[address]);
-                vector = self.raw(Op::InsertElement, ty, &[vector, lane, index]);
-            }
-        }
-        vector
     }
 }

@@ -9,7 +9,8 @@ use crate::build::Values;
 impl Legalizer<'_, '_> {
     /// `None` for any other call.
     pub(crate) fn neon(&mut self, ty: Type, operands: &[Value]) -> Option<Value> {
-        let name = self.cx.global(operands[0].as_global()?).name.strip_prefix(b"llvm.aarch64.neon.")?;
+        let name = self.cx.global(operands[0].as_global()?).name.strip_prefix(b"llvm.aarch64.")?;
+        let name = name.strip_prefix(b"neon.").or(name.strip_prefix(b"crypto."))?;
         let (stem, args) = (std::str::from_utf8(name).ok()?.split('.').next()?, &operands[1..]);
         let (a, b, signed) = (*args.first()?, args[args.len() - 1], stem.starts_with('s'));
         let by_sign = |if_signed, otherwise| if signed { if_signed } else { otherwise };
@@ -21,10 +22,7 @@ impl Legalizer<'_, '_> {
             }
             "smax" | "umax" => self.apply(max, args),
             "smin" | "umin" => self.apply(min, args),
-            "fmax" | "fmin" => self.apply(if stem == "fmax" { Intrinsic::Maximum } else { Intrinsic::Minimum }, args),
-            "fmaxnm" | "fminnm" => {
-                self.apply(if stem == "fmaxnm" { Intrinsic::MaxNum } else { Intrinsic::MinNum }, args)
-            }
+            "fmax" | "fmin" | "fmaxnm" | "fminnm" => self.combine_floats(stem, a, b),
             "sqadd" | "uqadd" => self.apply(by_sign(Intrinsic::SAddSat, Intrinsic::UAddSat), args),
             "sqsub" | "uqsub" => self.apply(by_sign(Intrinsic::SSubSat, Intrinsic::USubSat), args),
             "abs" => self.apply(Intrinsic::Abs, &[a, Value::FALSE]),
@@ -54,26 +52,57 @@ impl Legalizer<'_, '_> {
                 let inserted = if count < bits { self.binary_with(op, args[1], count) } else { self.cx.zero(ty) };
                 self.binary(Op::Or, kept, inserted)
             }
-            // An index outside a table gives zero, so only one of the lookups contributes to each lane.
-            "tbl2" | "tbl3" | "tbl4" => {
-                let (single, mut found) = (format!("llvm.aarch64.neon.tbl1.v{}i8", self.length(ty)), self.cx.zero(ty));
-                for (start, &table) in (0i64..).step_by(16).zip(&args[..args.len() - 1]) {
-                    let indices = self.binary_with(Op::Sub, b, start);
-                    let part = self.call(&single, ty, &[table, indices]);
-                    found = self.binary(Op::Or, found, part);
-                }
-                found
-            }
+            "tbl2" | "tbl3" | "tbl4" => self.look_up(ty, &args[..args.len() - 1], b),
             "sshl" | "ushl" => self.shift_either_way(a, b, signed),
-            "sqxtn" | "uqxtn" | "sqxtun" => {
-                let top = (1i64 << (self.lane_bits(ty) - u32::from(stem == "sqxtn"))) - 1;
-                let mut clamped = self.apply(min, &[a, self.like(a, top)]);
-                if signed {
-                    clamped = self.apply(max, &[clamped, self.like(a, if stem == "sqxtn" { !top } else { 0 })]);
+            "sha1h" => self.apply(Intrinsic::FShl, &[a, a, self.like(a, 30)]),
+            "fcvtzs" | "fcvtzu" => self.call_intrinsic(
+                if stem == "fcvtzs" { Intrinsic::FpToSiSat } else { Intrinsic::FpToUiSat },
+                ty,
+                args,
+            ),
+            "sqxtn" | "uqxtn" | "sqxtun" => self.saturate(a, ty, signed, stem == "sqxtn"),
+            "rshrn" | "sqshrn" | "uqshrn" | "sqshrun" | "sqrshrn" | "uqrshrn" | "sqrshrun" => {
+                let shifted = self.shift_right(a, self.cx.as_signed(b)?, signed, stem.contains("rsh"));
+                if stem == "rshrn" {
+                    self.resize(shifted, ty, false)
+                } else {
+                    self.saturate(shifted, ty, signed, signed && !stem.ends_with("un"))
                 }
-                self.resize(clamped, ty, false)
             }
-            "addp" | "faddp" | "smaxp" | "umaxp" | "sminp" | "uminp" | "saddlp" | "uaddlp" => {
+            "raddhn" | "rsubhn" => {
+                let whole = self.binary(if stem == "raddhn" { Op::Add } else { Op::Sub }, a, b);
+                let shifted = self.shift_right(whole, self.lane_bits(ty).into(), false, true);
+                self.resize(shifted, ty, false)
+            }
+            "sqdmulh" | "sqrdmulh" if args.len() == 2 && self.ty(a) == self.ty(b) => {
+                let bits = self.lane_bits(ty);
+                let [a, b] =
+                    [a, b].map(|factor| self.resize(factor, self.cx.with_scalar_type(ty, Type::int(2 * bits)), true));
+                let product = self.binary(Op::Mul, a, b);
+                let shifted = self.shift_right(product, i64::from(bits) - 1, true, stem == "sqrdmulh");
+                self.saturate(shifted, ty, true, true)
+            }
+            "sqdmull" => {
+                let [a, b] = [a, b].map(|factor| self.resize(factor, ty, true));
+                let product = self.binary(Op::Mul, a, b);
+                self.apply(Intrinsic::SAddSat, &[product, product])
+            }
+            "tbx1" | "tbx2" | "tbx3" | "tbx4" => {
+                let tables = args.len() as i64 - 2;
+                let found = self.look_up(ty, &args[1..args.len() - 1], b);
+                let is_inside = self.compare_with(limpid_ir::IntPredicate::Ult, b, 16 * tables);
+                self.select(is_inside, found, a)
+            }
+            "faddv" | "fmaxv" | "fminv" | "fmaxnmv" | "fminnmv" => {
+                let mut lanes = self.lanes(a);
+                while lanes.len() > 1 {
+                    lanes =
+                        lanes.chunks(2).map(|pair| self.combine_floats(stem, pair[0], pair[pair.len() - 1])).collect();
+                }
+                lanes[0]
+            }
+            "addp" | "faddp" | "fmaxp" | "fminp" | "fmaxnmp" | "fminnmp" | "smaxp" | "umaxp" | "sminp" | "uminp"
+            | "saddlp" | "uaddlp" => {
                 let [even, odd] = [0, 1].map(|first| {
                     let half = self.shuffle(
                         a,
@@ -83,7 +112,7 @@ impl Legalizer<'_, '_> {
                     self.resize(half, ty, signed)
                 });
                 match stem {
-                    "faddp" => self.binary(Op::FAdd, even, odd),
+                    _ if stem.starts_with('f') => self.combine_floats(stem, even, odd),
                     _ if stem.contains("add") => self.binary(Op::Add, even, odd),
                     _ => self.apply(if stem.contains("max") { max } else { min }, &[even, odd]),
                 }
@@ -101,6 +130,49 @@ impl Legalizer<'_, '_> {
             }
             _ => return None,
         })
+    }
+
+    /// The sum, maximum or minimum that `stem` starts with.
+    fn combine_floats(&mut self, stem: &str, a: Value, b: Value) -> Value {
+        use Intrinsic::*;
+        let extremes = [("fmaxnm", MaxNum), ("fminnm", MinNum), ("fmax", Maximum), ("fmin", Minimum)];
+        match extremes.into_iter().find(|entry| stem.starts_with(entry.0)) {
+            Some((_, extreme)) => self.apply(extreme, &[a, b]),
+            Option::None => self.binary(Op::FAdd, a, b),
+        }
+    }
+
+    /// An index outside a table gives zero, so only one of the lookups contributes to each lane.
+    fn look_up(&mut self, ty: Type, tables: &[Value], indices: Value) -> Value {
+        let (single, mut found) = (format!("llvm.aarch64.neon.tbl1.v{}i8", self.length(ty)), self.cx.zero(ty));
+        for (start, &table) in (0i64..).step_by(16).zip(tables) {
+            let indices = self.binary_with(Op::Sub, indices, start);
+            let part = self.call(&single, ty, &[table, indices]);
+            found = self.binary(Op::Or, found, part);
+        }
+        found
+    }
+
+    /// Narrows to the nearest number that `ty` holds.
+    fn saturate(&mut self, value: Value, ty: Type, from_signed: bool, to_signed: bool) -> Value {
+        let top = (1i64 << (self.lane_bits(ty) - u32::from(to_signed))) - 1;
+        let mut clamped =
+            self.apply(if from_signed { Intrinsic::SMin } else { Intrinsic::UMin }, &[value, self.like(value, top)]);
+        if from_signed {
+            clamped = self.apply(Intrinsic::SMax, &[clamped, self.like(value, if to_signed { !top } else { 0 })]);
+        }
+        self.resize(clamped, ty, false)
+    }
+
+    /// With `rounds`, the last bit shifted out is added.
+    fn shift_right(&mut self, value: Value, count: i64, signed: bool, rounds: bool) -> Value {
+        let shifted = self.binary_with(if signed { Op::AShr } else { Op::LShr }, value, count);
+        if !rounds {
+            return shifted;
+        }
+        let last = self.binary_with(Op::LShr, value, count - 1);
+        let last = self.binary_with(Op::And, last, 1);
+        self.binary(Op::Add, shifted, last)
     }
 
     /// The low byte of each count is signed, and a negative one shifts right.

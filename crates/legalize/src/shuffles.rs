@@ -114,6 +114,11 @@ impl Legalizer<'_, '_> {
                 &all[usize::from(upper) * lanes as usize..][..lanes as usize],
             );
         }
+        if let Some(join) = register.as_inst().filter(|&join| self.ed.op(join) == Op::ShuffleVector)
+            && self.length(self.ty(self.ed.operand(join, 0))) == lanes
+        {
+            return self.ed.operand(join, upper.into());
+        }
         self.raw_shuffle(
             register,
             register,
@@ -231,7 +236,7 @@ impl Legalizer<'_, '_> {
     pub(crate) fn shuffle(&mut self, first: Value, second: Value, mask: &[Option<u32>]) -> Value {
         let (source, element) = (self.ty(first), self.cx.scalar_type(self.ty(first)));
         let (ty, length) = (self.cx.vector_type(element, mask.len() as u32), self.length(source));
-        let (Some(lanes), Some(result_lanes)) = (self.register_lanes(source), self.register_lanes(ty)) else {
+        let (Some(lanes), Some(_)) = (self.register_lanes(source), self.register_lanes(ty)) else {
             let all = [self.lanes(first), self.lanes(second)].concat();
             let poison = self.cx.poison(element);
             let chosen: Vec<Value> = mask
@@ -244,11 +249,43 @@ impl Legalizer<'_, '_> {
         let locate = |lane: u32| {
             Some((*registers[(lane / length) as usize].get((lane % length / lanes) as usize)?, lane % length % lanes))
         };
-        let mut sources: Vec<Option<(Value, u32)>> = mask.iter().map(|lane| locate((*lane)?)).collect();
-        sources.resize(mask.len().next_multiple_of(result_lanes as usize), None);
-        let register = self.cx.vector_type(element, result_lanes);
-        let parts: Values = sources.chunks(result_lanes as usize).map(|chunk| self.gather(register, chunk)).collect();
+        self.assemble(ty, mask.iter().map(|lane| locate((*lane)?)).collect())
+    }
+
+    /// The vector of type `ty` whose lanes come from the given lanes of registers.
+    pub(crate) fn assemble(&mut self, ty: Type, mut sources: Vec<Option<(Value, u32)>>) -> Value {
+        let register = self.part_types(ty)[0];
+        let lanes = self.length(register) as usize;
+        sources.resize(sources.len().next_multiple_of(lanes), None);
+        let mut parts = Values::new();
+        for (index, chunk) in sources.chunks(lanes).enumerate() {
+            let repeats = index > 0 && chunk == &sources[..lanes];
+            parts.push(if repeats { parts[0] } else { self.gather(register, chunk) });
+        }
         self.pack(ty, &parts)
+    }
+
+    /// Takes lanes from one more of `registers` with each shuffle, if the target selects all those shuffles.
+    fn merge_registers(
+        &mut self,
+        ty: Type,
+        registers: &[Value],
+        mut sources: Vec<Option<(Value, u32)>>,
+    ) -> Option<Value> {
+        let (lanes, mut merged) = (sources.len() as u32, registers[0]);
+        for &next in &registers[usize::from(registers.len() > 1)..] {
+            let locate = |(register, lane)| {
+                [merged, next].iter().position(|&own| own == register).map(|side| lane + lanes * side as u32)
+            };
+            let mask: Vec<_> = sources.iter().map(|source| locate((*source)?)).collect();
+            if !mask.iter().zip(0..).all(|(lane, position)| lane.is_none_or(|lane| lane == position)) {
+                merged = self.target.supports_shuffle(ty, &mask).then(|| self.raw_shuffle(merged, next, &mask))?;
+            }
+            for (position, _) in mask.iter().enumerate().filter(|(_, lane)| lane.is_some()) {
+                sources[position] = Some((merged, position as u32));
+            }
+        }
+        Some(merged)
     }
 
     /// A legal vector whose lanes come from the given lanes of other registers.
@@ -261,19 +298,12 @@ impl Legalizer<'_, '_> {
                 registers.push(register);
             }
         }
-        let (Some(&first), Some(&last)) = (registers.first(), registers.last()) else { return self.cx.poison(ty) };
+        let Some(&first) = registers.first() else { return self.cx.poison(ty) };
         let (lanes, source_lanes) = (sources.len() as u32, self.length(self.ty(first)));
-        if source_lanes == lanes && registers.len() <= 2 {
-            let mask: Vec<_> = sources
-                .iter()
-                .map(|source| source.map(|(register, lane)| lane + lanes * u32::from(register != first)))
-                .collect();
-            if mask.iter().zip(0..).all(|(lane, position)| lane.is_none_or(|lane| lane == position)) {
-                return first;
-            }
-            if self.target.supports_shuffle(ty, &mask) {
-                return self.raw_shuffle(first, last, &mask);
-            }
+        if source_lanes == lanes
+            && let Some(shuffled) = self.merge_registers(ty, &registers, sources.clone())
+        {
+            return shuffled;
         }
         if self.cx.bits_of(ty) > 128 {
             let half = self.cx.vector_type(self.cx.scalar_type(ty), lanes / 2);

@@ -23,15 +23,24 @@ impl Legalizer<'_, '_> {
     }
 
     /// Sign-extends a vector of `i1` to `ty`.
-    fn spread(&mut self, condition: Value, ty: Type) -> Value {
+    pub(crate) fn spread(&mut self, condition: Value, ty: Type) -> Value {
         if let Some((wide, registers)) = self.as_mask(condition) {
             let wide = self.pack(wide, &registers);
             return self.resize(wide, ty, true);
         }
         let element = self.cx.scalar_type(ty);
+        if let Some(lane) = self.repeated_lane(condition) {
+            let lane = self.resize(lane, element, true);
+            return self.broadcast_to(lane, ty);
+        }
         let lanes: Vec<Value> =
             self.lanes(condition).into_iter().map(|lane| self.resize(lane, element, true)).collect();
         self.vector_of(ty, &lanes)
+    }
+
+    /// The one value in every lane of a pack.
+    fn repeated_lane(&self, vector: Value) -> Option<Value> {
+        self.packed(vector).filter(|lanes| lanes.iter().all(|&lane| lane == lanes[0])).map(|lanes| lanes[0])
     }
 
     /// The lanes of a mask as the bits of the integer type `whole`, if the target can gather them.
@@ -52,11 +61,12 @@ impl Legalizer<'_, '_> {
 
     pub(crate) fn vector_op(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Option<Value> {
         let source = self.ty(operands[0]);
-        if self.is_legal(ty) && self.is_legal(source) && self.selects(op, ty, operands) {
+        if self.is_legal(ty) && self.is_legal(source) && op != Op::Select && self.selects(op, ty, operands) {
             return None;
         }
         let whole = self.mask_op(op, ty, operands).or_else(|| self.by_registers(op, ty, flags, operands));
-        let rewritten = whole.or_else(|| self.rewrite_vector_op(op, ty, operands));
+        let converted = whole.or_else(|| op.is_cast().then(|| self.convert_vector(op, ty, flags, operands[0]))?);
+        let rewritten = converted.or_else(|| self.rewrite_vector_op(op, ty, flags, operands));
         Some(rewritten.unwrap_or_else(|| self.by_lanes(op, ty, flags, operands)))
     }
 
@@ -77,6 +87,13 @@ impl Legalizer<'_, '_> {
             Op::Select if self.register_lanes(ty).is_some() => {
                 let integers = self.as_integers(ty);
                 let mask = self.spread(operands[0], integers);
+                let register = self.part_types(ty)[0];
+                if self.target.supports(op, register, register) {
+                    let [masks, if_true, if_false] = [mask, operands[1], operands[2]].map(|value| self.parts(value));
+                    let blend = |index: usize| self.raw(op, register, &[masks[index], if_true[index], if_false[index]]);
+                    let blended: Values = (0..masks.len()).map(blend).collect();
+                    return Some(self.pack(ty, &blended));
+                }
                 let (there, back) = if self.cx.scalar_type(ty).is_pointer() {
                     (Op::PtrToInt, Op::IntToPtr)
                 } else {
@@ -87,6 +104,18 @@ impl Legalizer<'_, '_> {
                 let (kept, others) = (self.binary(Op::And, mask, if_true), self.binary(Op::And, inverse, if_false));
                 let blended = self.binary(Op::Or, kept, others);
                 Some(self.make(back, ty, &[blended]))
+            }
+            Op::Select if self.cx.scalar_type(ty) == Type::I1 => {
+                let (wide, _) = operands.iter().find_map(|&operand| self.as_mask(operand))?;
+                let [mask, if_true, if_false] = [0, 1, 2].map(|index| self.spread(operands[index], wide));
+                let result = if self.cx.splat_value(operands[1]) == Some(Value::TRUE) {
+                    self.binary(Op::Or, mask, if_false)
+                } else {
+                    let inverse = self.not(mask);
+                    let (kept, others) = (self.binary(Op::And, mask, if_true), self.binary(Op::And, inverse, if_false));
+                    self.binary(Op::Or, kept, others)
+                };
+                Some(self.mask_of(result))
             }
             Op::And | Op::Or | Op::Xor => {
                 let (wide, _) = self.as_mask(operands[0]).or_else(|| self.as_mask(operands[1]))?;
@@ -140,7 +169,7 @@ impl Legalizer<'_, '_> {
     }
 
     /// Builds what the target lacks from other vector operations.
-    fn rewrite_vector_op(&mut self, op: Op, ty: Type, operands: &[Value]) -> Option<Value> {
+    fn rewrite_vector_op(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Option<Value> {
         let (value, source) = (operands[0], self.ty(operands[0]));
         self.register_lanes(source)?;
         let (length, from_bits, to_bits) = (self.length(ty), self.lane_bits(source), self.lane_bits(ty));
@@ -171,6 +200,17 @@ impl Legalizer<'_, '_> {
                 let shifted = self.binary_with(op, words, amount);
                 let shifted = self.bitcast(shifted, bytes);
                 self.binary_with(Op::And, shifted, if op == Op::Shl { 0xff << amount } else { 0xff >> amount })
+            }
+            Op::Mul if from_bits == 8 => {
+                let words = self.cx.with_scalar_type(ty, Type::I16);
+                let [left, right] = [value, operands[1]].map(|factor| self.resize(factor, words, false));
+                let product = self.binary(Op::Mul, left, right);
+                self.resize(product, ty, false)
+            }
+            Op::UDiv | Op::SDiv | Op::URem | Op::SRem => {
+                let divisor = self.cx.splat_value(operands[1])?;
+                let is_simple = from_bits < 64 || self.cx.as_unsigned(divisor)?.is_power_of_two();
+                is_simple.then(|| self.divide_by_constant(op, flags, value, divisor))??
             }
             Op::AShr => {
                 let amount = self.uniform_amount(operands[1])? % from_bits;

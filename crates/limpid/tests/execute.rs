@@ -1,5 +1,6 @@
 //! Compiles C programs for both targets, runs them, and compares what they print with clang's builds.
 
+mod loops;
 mod sandbox;
 mod signatures;
 
@@ -10,7 +11,13 @@ struct Machine(&'static str);
 
 const X86_64: Machine = Machine("x86_64");
 const AARCH64: Machine = Machine("aarch64");
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/c");
 const LIBRARIES: &str = "-lm -lpthread -latomic";
+
+fn assert_same_lines(found: &str, expected: &str, command: &str) {
+    found.lines().zip(expected.lines()).for_each(|(found, expected)| assert_eq!(found, expected, "{command}"));
+    assert_eq!(found.len(), expected.len(), "{command}");
+}
 
 impl Machine {
     fn flags(self, extra: &str) -> String {
@@ -24,13 +31,16 @@ impl Machine {
 
     /// Builds `program` with clang, and with limpid in each of `ways`, as an object and once through assembly.
     fn compare(self, program: &str, common: &str, ways: &[&str]) {
-        let (sandbox, flags, run) = (Sandbox::with_files(&[]), self.flags(common), self.runner());
-        let source = format!("{}/tests/c/{program}.c", env!("CARGO_MANIFEST_DIR"));
+        self.compare_file(&Sandbox::with_files(&[]), &format!("{PROGRAMS}/{program}.c"), common, ways);
+    }
+
+    fn compare_file(self, sandbox: &Sandbox, source: &str, common: &str, ways: &[&str]) {
+        let (flags, run) = (self.flags(common), self.runner());
         let expected = sandbox.succeed(&format!("clang-22 {flags} '{source}' {LIBRARIES} && {run} ./a.out"));
         assert!(!expected.is_empty());
         for way in ways {
             let build = format!("limpidcc {flags} {way} '{source}' {LIBRARIES}");
-            assert_eq!(sandbox.succeed(&format!("{build} && {run} ./a.out")), expected, "{build}");
+            assert_same_lines(&sandbox.succeed(&format!("{build} && {run} ./a.out")), &expected, &build);
         }
         let build = format!("limpidcc {flags} {} -S '{source}' -o a.s && {}-linux-gnu-as a.s -o a.o", ways[0], self.0);
         assert_eq!(
@@ -44,6 +54,27 @@ impl Machine {
     fn compare_levels(self, program: &str) {
         let newer = if self.0 == "aarch64" { "-O2 -march=armv8.1-a" } else { "-O2 -march=x86-64-v3" };
         self.compare(program, "", &["-O2 -g", "-O0", "-Os", newer]);
+    }
+
+    /// `LIMPID_SEEDS=A..B` runs more of them.
+    fn random_loops_keep_their_results(self) {
+        let seeds = std::env::var("LIMPID_SEEDS").unwrap_or("0..1".into());
+        let (first, end) = seeds.split_once("..").expect("a range of seeds");
+        let ways: &[&str] = if self.0 == "aarch64" {
+            &["-O3 -g"]
+        } else {
+            &["-O2 -g", "-O2 -march=x86-64-v2", "-O3 -march=x86-64-v3", "-O2 -mavx"]
+        };
+        for seed in first.parse().unwrap()..end.parse().unwrap() {
+            println!("seed {seed}");
+            let sandbox = Sandbox::with_files(&[("loops.c", &loops::generate(seed, 150))]);
+            self.compare_file(
+                &sandbox,
+                "loops.c",
+                &format!("-I'{PROGRAMS}' -fno-math-errno -fno-strict-aliasing"),
+                ways,
+            );
+        }
     }
 
     fn calls_work_both_ways(self) {
@@ -112,6 +143,11 @@ macro_rules! for_each_machine {
             #[test]
             fn simd_intrinsics() {
                 $machine.compare_levels(concat!("simd_", stringify!($module)));
+            }
+
+            #[test]
+            fn random_loops() {
+                $machine.random_loops_keep_their_results();
             }
 
             #[test]

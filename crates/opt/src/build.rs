@@ -42,9 +42,9 @@ impl<'e, 'a> Builder<'e, 'a> {
         self.binary(op, left, self.editor.cx.signed_int(self.editor.value_type(left), right))
     }
 
-    /// Compares two scalars.
     pub fn compare(&mut self, predicate: IntPredicate, left: Value, right: Value) -> Value {
-        self.operation(Op::ICmp(predicate), Type::I1, Flags::empty(), &[left, right])
+        let ty = self.editor.cx.with_scalar_type(self.editor.value_type(left), Type::I1);
+        self.operation(Op::ICmp(predicate), ty, Flags::empty(), &[left, right])
     }
 
     pub fn select(&mut self, condition: Value, if_true: Value, if_false: Value) -> Value {

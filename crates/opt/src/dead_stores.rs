@@ -24,6 +24,19 @@ impl StaleMemory {
         }
     }
 
+    /// Notes that each object is right again after the last of the `stores` in `block` that were delayed.
+    pub fn refresh_after_last(&self, editor: &mut Editor<'_>, block: Block, stores: &[Inst]) {
+        if self.0.is_none() || stores.is_empty() {
+            return;
+        }
+        let wanted: rustc_hash::FxHashSet<Inst> = stores.iter().copied().collect();
+        let delayed = editor.insts_reversed(block).enumerate().filter(|(_, inst)| wanted.contains(inst));
+        let object = |store| MemoryRef::of(editor.cx, editor, store)?.root.as_inst();
+        let mut objects =
+            delayed.filter_map(|(distance, store)| Some((object(store)?, Some((distance, store))))).collect();
+        self.refresh(editor, &mut objects);
+    }
+
     /// Notes where each object is right again: after the last of the stores that made its removed ones dead.
     fn refresh(&self, editor: &mut Editor<'_>, removed: &mut Vec<(Inst, Option<(usize, Inst)>)>) {
         removed.sort_unstable();

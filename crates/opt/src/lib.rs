@@ -31,6 +31,7 @@ mod tail_calls;
 #[cfg(test)]
 mod tests;
 mod trampolines;
+mod vectorize;
 
 use std::sync::Arc;
 

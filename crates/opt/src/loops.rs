@@ -6,7 +6,7 @@ mod induction;
 mod invariants;
 mod promote;
 mod rotate;
-mod trip_count;
+pub(crate) mod trip_count;
 mod unroll;
 mod unswitch;
 mod walk;
@@ -62,7 +62,7 @@ pub(crate) fn canonicalize(editor: &mut Editor<'_>) {
 
 /// Visits the simple loops, inner ones first. A visit that adds or removes blocks returns `true`, and the
 /// loops around it are then skipped.
-fn for_each_loop(editor: &mut Editor<'_>, mut visit: impl FnMut(&mut Editor<'_>, Loop<'_>) -> bool) -> bool {
+pub(crate) fn for_each_loop(editor: &mut Editor<'_>, mut visit: impl FnMut(&mut Editor<'_>, Loop<'_>) -> bool) -> bool {
     let cycles = editor.cycles();
     let mut is_stale = vec![false; cycles.len()];
     for cycle in cycles.cycles().rev().filter(|&cycle| cycles.depth(cycle) <= MAX_DEPTH) {
@@ -72,6 +72,17 @@ fn for_each_loop(editor: &mut Editor<'_>, mut visit: impl FnMut(&mut Editor<'_>,
         }
     }
     is_stale.contains(&true)
+}
+
+/// Gives the loop that `latch` closes these hints besides its own.
+pub(crate) fn add_hints(editor: &mut Editor<'_>, latch: Block, names: &[&str]) {
+    let (cx, branch) = (editor.cx, editor.terminator(latch));
+    let tuple = |operands: Vec<Option<Md>>| Some(cx.intern_metadata(Metadata::Node(Node::tuple(operands))));
+    let old = cx.attachment(editor.attachments(branch), MdKind::LOOP).and_then(|md| cx.node(md));
+    let new = names.iter().map(|name| tuple(vec![Some(cx.intern_metadata(Metadata::String(name.as_bytes().into())))]));
+    let hints =
+        tuple([None].into_iter().chain(old.into_iter().flat_map(|old| old.operands().skip(1))).chain(new).collect());
+    editor.set_attachments(branch, cx.with_attachment(editor.attachments(branch), MdKind::LOOP, hints));
 }
 
 /// Adds a phi to the header that starts as `start`. Its value for the next iteration is the caller's to set.

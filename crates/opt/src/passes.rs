@@ -13,12 +13,12 @@ use crate::{
 #[derive(Clone, Copy)]
 pub(crate) struct Pass {
     name: &'static str,
-    run: fn(&mut Editor<'_>),
+    run: fn(&mut Editor<'_>, &Options),
 }
 
 macro_rules! function_passes {
-    ($($constant:ident $name:literal $run:path,)*) => {
-        $(pub(crate) const $constant: Pass = Pass { name: $name, run: $run };)*
+    ($($constant:ident $name:literal $run:path $([$options:ident])?,)*) => {
+        $(pub(crate) const $constant: Pass = Pass { name: $name, run: |editor, _options| $run(editor $(, { let $options = _options; $options })?) };)*
         const FUNCTION_PASSES: &[Pass] = &[$($constant,)*];
     };
 }
@@ -42,6 +42,8 @@ function_passes! {
     UNROLL_PARTLY "loop-unroll" loops::unroll_partly,
     CARRY "loop-load-elim" loops::carry_stored_values,
     REDUCE "loop-reduce" loops::reduce_strength,
+    VECTORIZE "loop-vectorize" crate::vectorize::vectorize_loops [options],
+    VECTORIZE_STRAIGHT "slp-vectorizer" crate::vectorize::vectorize_straight_code [options],
     TAIL_RECURSION "tail-recursion" tail_calls::remove_tail_recursion,
     TAIL_CALLS "tail-calls" tail_calls::mark_tail_calls,
     MERGE_STORES "merge-stores" crate::merge_stores::merge_stores,
@@ -102,7 +104,7 @@ impl<'o> Runner<'o> {
             self.insist(editor, HOME_SLOTS);
         }
         let before = editor.edit_count();
-        (pass.run)(editor);
+        (pass.run)(editor, self.options);
         let has_changed = editor.edit_count() != before;
         if has_changed {
             self.report(editor, pass.name);

@@ -72,8 +72,15 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     if (may_discard && runner.run(editor, &[DSE])) || has_changed {
         runner.run(editor, &[DCE, FLATTEN_CFG]);
     }
+    if may_vectorize(runner) {
+        runner.run(editor, &[VECTORIZE_STRAIGHT]);
+    }
     runner
         .run(editor, if may_discard { &[MERGE_STORES, SQUARE_ROOTS, SINK, TAIL_CALLS] } else { &[SINK, PRUNE_HOMES] });
+}
+
+fn may_vectorize(runner: &Runner<'_>) -> bool {
+    matches!(runner.options.level, Level::O2 | Level::O3 | Level::Os)
 }
 
 fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
@@ -96,6 +103,9 @@ fn optimize_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     }
     if has_changed {
         runner.run(editor, &[LICM]);
+    }
+    if may_vectorize(runner) && runner.run(editor, &[VECTORIZE]) {
+        runner.run(editor, &[CANONICAL_LOOPS]);
     }
     runner.run(editor, &[CARRY, REDUCE]);
     if may_grow {

@@ -259,7 +259,13 @@ impl<'e, 'a> Simplifier<'e, 'a> {
         let op = self.editor.op(inst);
         let decided = match (op, self.editor.operands(inst)) {
             (Op::ICmp(predicate), &[left, right]) if self.editor.ty(inst) == Type::I1 => {
-                self.facts().compare(predicate, left, right).map(Value::bool)
+                self.decide(predicate, left, right).map(Value::bool)
+            }
+            (Op::Call(which, _), &[_, left, right]) if (Intrinsic::SMax..=Intrinsic::UMin).contains(&which) => {
+                use IntPredicate::*;
+                let keeps_left = [Sge, Sle, Uge, Ule][which as usize - Intrinsic::SMax as usize];
+                let wins = |own, other| self.decide(keeps_left, own, other) == Some(true);
+                [(left, right), (right, left)].into_iter().find(|&(own, other)| wins(own, other)).map(|found| found.0)
             }
             (Op::Select, &[Value::TRUE, chosen, _] | &[Value::FALSE, _, chosen]) => Some(chosen),
             (Op::Select, &[_, chosen, other] | &[_, other, chosen]) if self.cx.is_undef_or_poison(other) => {
@@ -281,6 +287,23 @@ impl<'e, 'a> Simplifier<'e, 'a> {
             _ => None,
         }
         .or_else(|| self.choose_undefined_operand(inst))
+    }
+
+    /// The result of a comparison, if it is always the same here.
+    fn decide(&self, predicate: IntPredicate, left: Value, right: Value) -> Option<bool> {
+        self.facts().compare(predicate, left, right).or_else(|| {
+            let is_worth_proving = self.forwards_memory && !left.is_constant();
+            is_worth_proving.then(|| {
+                limpid_analysis::decide_order(
+                    self.cx,
+                    self.editor,
+                    &self.tree,
+                    &self.assumptions,
+                    predicate,
+                    [left, right],
+                )
+            })?
+        })
     }
 
     /// Lets an undefined operand be zero, so that the rules see a number.

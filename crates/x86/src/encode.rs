@@ -96,6 +96,12 @@ pub fn encode(inst: &Real<'_>, sink: &mut Sink) {
             Fields { extra: number(left), ..with(code, number(to), right) }
         }
         (Form::Binary, &[to, right, ..]) => with(code, number(to), right),
+        (Form::Blend, &[to, left, right, mask]) => Fields {
+            extra: number(left),
+            immediate: (i64::from(number(mask)) << 4, 1),
+            ..with(code, number(to), right)
+        },
+        (Form::MaskedStore, &[to, mask, from]) => Fields { extra: number(mask), ..with(code, number(from), to) },
         (Form::Controlled, &[to, from, control]) => Fields { extra: number(control), ..with(code, number(to), from) },
         (Form::Extended, &[to, from, ..]) if inst.vex => Fields { extra: number(to), ..with(code, extension, from) },
         (Form::Extended, &[operand, _]) => with(code, extension, operand),
@@ -125,7 +131,9 @@ fn write(inst: &Real<'_>, fields: Fields, sink: &mut Sink) {
         _ => ((fields.code >> 16) as u8, 1),
     };
     let sized = description.has(Traits::SIZED) || description.form == Form::Extend;
-    let wide = description.has(Traits::ALWAYS_WIDE) || (inst.size == 8 && (sized || description.has(Traits::WIDENS)));
+    let wide = description.has(Traits::ALWAYS_WIDE)
+        || (inst.vex && description.has(Traits::VEX_WIDE))
+        || (inst.size == 8 && (sized || description.has(Traits::WIDENS)));
     let high = |reg: Option<Reg>| reg.map_or(0, |reg| reg.number() >> 3);
     let (memory, extensions) = match fields.rm {
         Some(Arg::Memory(memory)) => (Some(memory), fields.reg >> 3 << 2 | high(memory.index) << 1 | high(memory.base)),

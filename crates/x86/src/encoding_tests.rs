@@ -43,7 +43,9 @@ impl Random {
         let is_vector = row.has(Traits::SSE) || row.has(Traits::LEGACY) || row.name.starts_with('v');
         let is_scalar = ["ss", "sd", "2si"].iter().any(|end| row.name.ends_with(end)) && !row.name.starts_with('p');
         let only_narrow = is_scalar
-            || ["aes", "pclm", "pins", "pextr", "phminp", "insertps"].iter().any(|start| row.name.starts_with(start));
+            || ["aes", "pclm", "pins", "pextr", "phminp", "insertps", "dppd", "pcmpes", "pcmpis"]
+                .iter()
+                .any(|start| row.name.starts_with(start));
         let size = match opcode {
             x86::VINSERTF128 | x86::VEXTRACTF128 | x86::VPERM2F128 | x86::VPERMD | x86::VPERMQ => 32,
             x86::SETCC => 1,
@@ -86,6 +88,10 @@ impl Random {
             (_, x86::PMOVMSKB | x86::MOVMSKPS | x86::MOVMSKPD | x86::PEXTRW | x86::MOVD_IN | x86::MOVD_OUT) => {
                 vec![self.reg(to), self.reg(from)]
             }
+            _ if row.has(Traits::NARROW_RESULT) => vec![self.reg(true), self.reg(true)],
+            (_, x86::VMASKMOVPS | x86::VMASKMOVPD) => vec![self.reg(true), self.reg(true), self.memory()],
+            (Form::MaskedStore, _) => vec![self.memory(), self.reg(true), self.reg(true)],
+            (Form::Blend, _) => vec![self.reg(true), self.reg(true), self.either(true), self.reg(true)],
             (_, x86::SHLD | x86::SHRD) => vec![self.either(false), self.reg(false), Arg::Reg(RCX)],
             (Form::Arithmetic | Form::Move | Form::Test, _) => match self.0.u8(..3) {
                 0 => vec![self.either(false), self.reg(false)],

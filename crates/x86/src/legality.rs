@@ -78,6 +78,12 @@ impl Legality for Generator<'_> {
         shuffle::plan(self.unit.cx.store_size_of(ty) as usize, mask, self.features).is_some()
     }
 
+    fn high_product_intrinsic(&self, ty: Type, signed: bool) -> Option<&'static str> {
+        let (element, lanes) = self.unit.cx.as_vector(ty)?;
+        let name = if signed { "llvm.x86.sse2.pmulh.w" } else { "llvm.x86.sse2.pmulhu.w" };
+        (element == Type::I16 && (lanes == 8 || self.features.contains(Features::AVX2))).then_some(name)
+    }
+
     fn sign_mask_intrinsic(&self, ty: Type) -> Option<&'static str> {
         let cx = self.unit.cx;
         match (cx.bits_of(cx.scalar_type(ty)), cx.bits_of(ty)) {

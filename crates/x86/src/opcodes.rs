@@ -33,6 +33,10 @@ pub enum Form {
     Controlled,
     /// `r/m, imm`, or with VEX `reg, r/m` and perhaps `imm`. The extension is in the register field.
     Extended,
+    /// `reg, reg, r/m, reg`, with the last in an immediate byte.
+    Blend,
+    /// `m, reg, reg`, with the mask in the middle.
+    MaskedStore,
     /// No explicit operands. The name is the whole text.
     Fixed(&'static [u8]),
     /// Stands for several instructions.
@@ -65,6 +69,10 @@ bitflags::bitflags! {
         const COMMUTES = 1 << 12;
         /// Has no VEX form, so its destination is always tied.
         const LEGACY = 1 << 13;
+        /// The result has 128 bits even when the source has 256.
+        const NARROW_RESULT = 1 << 14;
+        /// The W bit is set in the VEX form alone.
+        const VEX_WIDE = 1 << 15;
     }
 }
 
@@ -90,7 +98,7 @@ macro_rules! table {
         #[allow(non_camel_case_types, clippy::upper_case_acronyms)]
         enum Index { $($($constant,)*)* }
 
-        $($(pub const $constant: Opcode = Opcode(Opcode::FIRST_OF_TARGET + Index::$constant as u16);)*)*
+        $($(#[allow(dead_code, reason = "selection reaches some rows by counting from another")] pub const $constant: Opcode = Opcode(Opcode::FIRST_OF_TARGET + Index::$constant as u16);)*)*
 
         pub static TABLE: &[&[Description]] = &[$({
             const FORM: Form = $form;
@@ -160,6 +168,19 @@ table! {
         PEXTRW "pextrw" 0x660fc5 IMM8, PABSB "pabsb" 0x660f381c, PABSW "pabsw" 0x660f381d, PABSD "pabsd" 0x660f381e,
         PTEST "ptest" 0x660f3817 WRITES_FLAGS, PHMINPOSUW "phminposuw" 0x660f3841, AESIMC "aesimc" 0x660f38db,
         AESKEYGENASSIST "aeskeygenassist" 0x660f3adf IMM8,
+        CVTPD2PS "cvtpd2ps" 0x660f5a NARROW_RESULT, CVTPD2DQ "cvtpd2dq" 0xf20fe6 NARROW_RESULT,
+        CVTTPD2DQ "cvttpd2dq" 0x660fe6 NARROW_RESULT, MOVDDUP "movddup" 0xf20f12,
+    }
+    [Load, SSE, IMM8, WRITES_FLAGS] {
+        PCMPESTRM "pcmpestrm" 0x660f3a60, PCMPESTRI "pcmpestri" 0x660f3a61, PCMPISTRM "pcmpistrm" 0x660f3a62,
+        PCMPISTRI "pcmpistri" 0x660f3a63,
+    }
+    [Load, SSE, NARROW] {
+        PMOVSXBW "pmovsxbw" 0x660f3820, PMOVSXBD "pmovsxbd" 0x660f3821, PMOVSXBQ "pmovsxbq" 0x660f3822,
+        PMOVSXWD "pmovsxwd" 0x660f3823, PMOVSXWQ "pmovsxwq" 0x660f3824, PMOVSXDQ "pmovsxdq" 0x660f3825,
+        PMOVZXBW "pmovzxbw" 0x660f3830, PMOVZXBD "pmovzxbd" 0x660f3831, PMOVZXBQ "pmovzxbq" 0x660f3832,
+        PMOVZXWD "pmovzxwd" 0x660f3833, PMOVZXWQ "pmovzxwq" 0x660f3834, PMOVZXDQ "pmovzxdq" 0x660f3835,
+        CVTDQ2PD "cvtdq2pd" 0xf30fe6, CVTPS2PD "cvtps2pd" 0x0f5a,
     }
     [Store, SSE] {
         MOVUPS_STORE "movups" 0x0f11, MOVSS_STORE "movss" 0xf30f11, MOVSD_STORE "movsd" 0xf20f11,
@@ -204,7 +225,10 @@ table! {
         PSLLW "psllw" 0x660ff1 NARROW, PSLLD "pslld" 0x660ff2 NARROW, PSLLQ "psllq" 0x660ff3 NARROW, PSRLW "psrlw" 0x660fd1 NARROW,
         PSRLD "psrld" 0x660fd2 NARROW, PSRLQ "psrlq" 0x660fd3 NARROW, PSRAW "psraw" 0x660fe1 NARROW, PSRAD "psrad" 0x660fe2 NARROW,
         AESENC "aesenc" 0x660f38dc, AESENCLAST "aesenclast" 0x660f38dd, AESDEC "aesdec" 0x660f38de,
-        AESDECLAST "aesdeclast" 0x660f38df, PCLMULQDQ "pclmulqdq" 0x660f3a44 IMM8,
+        AESDECLAST "aesdeclast" 0x660f38df, PCLMULQDQ "pclmulqdq" 0x660f3a44 IMM8, ANDNPS "andnps" 0x0f55,
+        BLENDPS "blendps" 0x660f3a0c IMM8, PBLENDW "pblendw" 0x660f3a0e IMM8, PMULDQ "pmuldq" 0x660f3828 COMMUTES,
+        DPPD "dppd" 0x660f3a41 IMM8, GF2P8MULB "gf2p8mulb" 0x660f38cf,
+        GF2P8AFFINEQB "gf2p8affineqb" 0x660f3ace IMM8 VEX_WIDE, GF2P8AFFINEINVQB "gf2p8affineinvqb" 0x660f3acf IMM8 VEX_WIDE,
     }
     [Binary, LEGACY] {
         SHA1RNDS4 "sha1rnds4" 0x0f3acc IMM8, SHA1NEXTE "sha1nexte" 0x0f38c8, SHA1MSG1 "sha1msg1" 0x0f38c9,
@@ -215,10 +239,28 @@ table! {
         PSLLW_IMM "psllw" 0x660f71 / 6, PSLLD_IMM "pslld" 0x660f72 / 6, PSLLQ_IMM "psllq" 0x660f73 / 6,
         PSRLW_IMM "psrlw" 0x660f71 / 2, PSRLD_IMM "psrld" 0x660f72 / 2, PSRLQ_IMM "psrlq" 0x660f73 / 2,
         PSRAW_IMM "psraw" 0x660f71 / 4, PSRAD_IMM "psrad" 0x660f72 / 4, PSRLDQ "psrldq" 0x660f73 / 3,
+        PSLLDQ "pslldq" 0x660f73 / 7,
     }
     [Binary, VEX] {
+        // Selection counts on the order of these: type, then negations, then form.
         VFMADD231SS "vfmadd231ss" 0x660f38b9, VFMADD231SD "vfmadd231sd" 0x660f38b9 ALWAYS_WIDE,
         VFMADD231PS "vfmadd231ps" 0x660f38b8, VFMADD231PD "vfmadd231pd" 0x660f38b8 ALWAYS_WIDE,
+        VFMSUB231SS "vfmsub231ss" 0x660f38bb, VFMSUB231SD "vfmsub231sd" 0x660f38bb ALWAYS_WIDE,
+        VFMSUB231PS "vfmsub231ps" 0x660f38ba, VFMSUB231PD "vfmsub231pd" 0x660f38ba ALWAYS_WIDE,
+        VFNMADD231SS "vfnmadd231ss" 0x660f38bd, VFNMADD231SD "vfnmadd231sd" 0x660f38bd ALWAYS_WIDE,
+        VFNMADD231PS "vfnmadd231ps" 0x660f38bc, VFNMADD231PD "vfnmadd231pd" 0x660f38bc ALWAYS_WIDE,
+        VFNMSUB231SS "vfnmsub231ss" 0x660f38bf, VFNMSUB231SD "vfnmsub231sd" 0x660f38bf ALWAYS_WIDE,
+        VFNMSUB231PS "vfnmsub231ps" 0x660f38be, VFNMSUB231PD "vfnmsub231pd" 0x660f38be ALWAYS_WIDE,
+        VFMADD213SS "vfmadd213ss" 0x660f38a9, VFMADD213SD "vfmadd213sd" 0x660f38a9 ALWAYS_WIDE,
+        VFMADD213PS "vfmadd213ps" 0x660f38a8, VFMADD213PD "vfmadd213pd" 0x660f38a8 ALWAYS_WIDE,
+        VFMSUB213SS "vfmsub213ss" 0x660f38ab, VFMSUB213SD "vfmsub213sd" 0x660f38ab ALWAYS_WIDE,
+        VFMSUB213PS "vfmsub213ps" 0x660f38aa, VFMSUB213PD "vfmsub213pd" 0x660f38aa ALWAYS_WIDE,
+        VFNMADD213SS "vfnmadd213ss" 0x660f38ad, VFNMADD213SD "vfnmadd213sd" 0x660f38ad ALWAYS_WIDE,
+        VFNMADD213PS "vfnmadd213ps" 0x660f38ac, VFNMADD213PD "vfnmadd213pd" 0x660f38ac ALWAYS_WIDE,
+        VFNMSUB213SS "vfnmsub213ss" 0x660f38af, VFNMSUB213SD "vfnmsub213sd" 0x660f38af ALWAYS_WIDE,
+        VFNMSUB213PS "vfnmsub213ps" 0x660f38ae, VFNMSUB213PD "vfnmsub213pd" 0x660f38ae ALWAYS_WIDE,
+        VPERMILPS "vpermilps" 0x660f380c, VPERMILPD "vpermilpd" 0x660f380d, VMASKMOVPS "vmaskmovps" 0x660f382c,
+        VMASKMOVPD "vmaskmovpd" 0x660f382d,
         VINSERTF128 "vinsertf128" 0x660f3a18 IMM8 NARROW, VPERM2F128 "vperm2f128" 0x660f3a06 IMM8, VPERMD "vpermd" 0x660f3836,
         VPSLLVD "vpsllvd" 0x660f3847, VPSLLVQ "vpsllvq" 0x660f3847 ALWAYS_WIDE, VPSRLVD "vpsrlvd" 0x660f3845,
         VPSRLVQ "vpsrlvq" 0x660f3845 ALWAYS_WIDE, VPSRAVD "vpsravd" 0x660f3846,
@@ -227,8 +269,11 @@ table! {
         VPBROADCASTB "vpbroadcastb" 0x660f3878 NARROW, VPBROADCASTW "vpbroadcastw" 0x660f3879 NARROW,
         VPBROADCASTD "vpbroadcastd" 0x660f3858 NARROW, VPBROADCASTQ "vpbroadcastq" 0x660f3859 NARROW,
         VPERMQ "vpermq" 0x660f3a00 IMM8 ALWAYS_WIDE,
+        VTESTPS "vtestps" 0x660f380e WRITES_FLAGS, VTESTPD "vtestpd" 0x660f380f WRITES_FLAGS,
     }
-    [Store, VEX] { VEXTRACTF128 "vextractf128" 0x660f3a19 IMM8 NARROW, }
+    [Store, VEX] { VEXTRACTF128 "vextractf128" 0x660f3a19 IMM8 NARROW, VCVTPS2PH "vcvtps2ph" 0x660f3a1d IMM8 NARROW, }
+    [Blend, VEX] { VBLENDVPS "vblendvps" 0x660f3a4a, VPBLENDVB "vpblendvb" 0x660f3a4c, }
+    [MaskedStore, VEX] { VMASKMOVPS_STORE "vmaskmovps" 0x660f382e, VMASKMOVPD_STORE "vmaskmovpd" 0x660f382f, }
 
     [Fixed(&[0xc3])] { RET "ret" 0, }
     [Fixed(&[0xc9])] { LEAVE "leave" 0, }

@@ -59,6 +59,7 @@ pub fn instruction(inst: &Real<'_>, symbols: SymbolWriter<'_>, out: &mut Vec<u8>
             (Form::Extend, 1) => inst.variant,
             (Form::Shift, 1) | (Form::Store, 2) => 1,
             _ if description.has(Traits::NARROW) && Some(position) == rm_position => 16,
+            (_, 0) if description.has(Traits::NARROW_RESULT) => 16,
             _ if is_general && description.has(Traits::SSE) && inst.size != 8 => 4,
             _ => inst.size,
         };

@@ -6,6 +6,7 @@
 
 mod calls;
 mod condition;
+mod conversion;
 mod float;
 mod integer;
 mod intrinsics;
@@ -94,6 +95,7 @@ impl<'a> Select<'a> for X86Selector<'a> {
             Op::Select => self.select(inst),
             Op::ShuffleVector => self.shuffle(inst),
             Op::ExtractElement | Op::InsertElement => self.lane_access(inst),
+            _ if op.is_cast() && self.cx.as_vector(ty).is_some() => self.convert_vector(inst, op, operands[0]),
             _ if self.cx.as_vector(ty).is_some() => self.vector_op(inst, op, operands),
             Op::ICmp(_) | Op::FCmp(_) | Op::Part(_) => {
                 let to = self.result(inst);

@@ -77,6 +77,7 @@ impl ArmSelector<'_> {
                 let hint = self.immediate(args[0]).unwrap_or(0) & 127;
                 self.op(HINT, 8, &[imm(hint)]);
             }
+            Other if self.table_intrinsic(inst, args) => {}
             _ => self.unknown_intrinsic(inst),
         }
     }

@@ -74,6 +74,12 @@ fn comparison(op: Op) -> Option<(Opcode, bool, bool)> {
 pub fn supports(cx: &Context, op: Op, result: Type, operand: Type) -> bool {
     let (element, source) = (cx.scalar_type(result), cx.scalar_type(operand));
     let bits = cx.bits_of(source);
+    match op {
+        Op::Select => return true,
+        Op::ZExt | Op::SExt => return matches!(bits, 8 | 16 | 32) && cx.bits_of(element) == 2 * bits,
+        Op::FpExt | Op::FpTrunc => return [source, element].iter().all(|ty| matches!(*ty, Type::FLOAT | Type::DOUBLE)),
+        _ => {}
+    }
     if !matches!(bits, 8 | 16 | 32 | 64) || cx.bits_of(element) != bits {
         return false;
     }
@@ -108,6 +114,16 @@ impl ArmSelector<'_> {
     /// `args` are the operands, or an intrinsic's arguments.
     pub(super) fn vector_op(&mut self, inst: Inst, op: Op, args: &[Value]) {
         let (to, lane, last) = (self.result(inst), self.lane_size(args[0]), args[args.len() - 1]);
+        if matches!(op, Op::ZExt | Op::SExt | Op::FpExt | Op::FpTrunc) {
+            return self.resize_lanes(to, op, last);
+        }
+        if let (Op::Call(Intrinsic::Fma | Intrinsic::FMulAdd, _), &[left, right, addend]) = (op, args) {
+            let negated = self.foldable(left).filter(|found| found.0 == Op::FNeg).map(|found| found.1[0]);
+            let places = [modify(to), self.source(negated.unwrap_or(left)), self.source(right)];
+            self.move_value(to, addend);
+            self.op(if negated.is_some() { FMLS } else { FMLA }, 16, &places).variant = lane;
+            return;
+        }
         let (first, count) = (self.source(args[0]), self.uniform_count(last));
         match (op, count) {
             (Op::Shl | Op::LShr | Op::AShr, Some(count)) if (1..8 * i64::from(lane)).contains(&count) => {
@@ -138,15 +154,76 @@ impl ArmSelector<'_> {
             return self.lanes_into(V_NOT, lane, to, &[opposite]);
         }
         let opcode = float::opcodes(op).map(|opcodes| opcodes[1]).or(integer_opcode(op)).expect("a legal operation");
-        if opcode == FMLA {
-            self.move_value(to, last);
-            self.op(opcode, 16, &[modify(to), sources[0], sources[1]]).variant = lane;
-            return;
-        }
         if matches!(op, Op::LShr | Op::AShr) {
             sources[1] = self.lanes(V_NEG, lane, &sources[1..]);
         }
         self.lanes_into(opcode, lane, to, &sources);
+    }
+
+    /// Doubles the width of the first lanes, or halves that of all.
+    fn resize_lanes(&mut self, to: Reg, op: Op, value: Value) {
+        let half = 8 / u32::from(self.lane_size(value));
+        let takes_upper = |shuffle: &Inst| {
+            let mask = self.shuffle_mask(*shuffle);
+            op != Op::FpTrunc && mask_matches(&mask[..half as usize], |at| at + half)
+        };
+        let upper = value.as_inst().filter(|&inst| self.ir.op(inst) == Op::ShuffleVector).filter(takes_upper);
+        let source = self.source(upper.map_or(value, |shuffle| self.ir.operand(shuffle, 0)));
+        if matches!(op, Op::FpExt | Op::FpTrunc) {
+            let opcode = if op == Op::FpTrunc { FCVTN } else { [FCVTL, FCVTL2][usize::from(upper.is_some())] };
+            self.compute(opcode, 16, to, &[source]);
+            return;
+        }
+        let variant =
+            u16::from(op == Op::SExt) + 2 * u16::from(upper.is_some()) + 4 * self.lane_size(value).ilog2() as u16;
+        self.compute(Opcode(USHLL_B.0 + variant), 16, to, &[source, imm(0)]);
+    }
+
+    /// Each lane of the first operand is all ones or all zeros.
+    pub(super) fn blend(&mut self, inst: Inst, operands: &[Value]) {
+        let to = self.result(inst);
+        let places = [modify(to), self.source(operands[1]), self.source(operands[2])];
+        self.move_value(to, operands[0]);
+        self.op(BSL, 16, &places);
+    }
+
+    /// Returns whether the intrinsic is one of those that the table has an instruction for.
+    pub(super) fn table_intrinsic(&mut self, inst: Inst, args: &[Value]) -> bool {
+        let name = self.unit.name_of(self.ir.operand(inst, 0));
+        let name =
+            std::str::from_utf8(&name).ok().and_then(|name| name.strip_prefix("llvm.aarch64.")).unwrap_or_default();
+        let stem = name.split('.').find(|part| !matches!(*part, "neon" | "crypto")).unwrap_or_default();
+        let mut rows = (SRSHL.0..V_SHL.0).map(Opcode).filter_map(|opcode| Some((opcode, describe(opcode)?)));
+        let is_named = |&(opcode, row): &(Opcode, &Description)| {
+            if stem == "pmull64" { opcode == PMULL64 } else { row.text.split('\t').next() == Some(stem) }
+        };
+        let Some((opcode, row)) = rows.find(is_named).filter(|_| !args.is_empty()) else { return false };
+        let lane = self.lane_size(args[0]);
+        let has_lanes =
+            self.cx.as_vector(self.ty(args[0])).is_some_and(|shape| shape.1 > 1) && row.members().contains(&(16, lane));
+        if row.sizing != Sizing::Fixed && !has_lanes {
+            return false;
+        }
+        let (to, is_general) = (self.result(inst), self.ir.ty(inst).is_int());
+        let mut places = Places::new();
+        for &arg in args {
+            let part = self.part_values(arg)[0];
+            let mut reg = self.reg(part);
+            if !is_general && self.ty(part).is_int() {
+                let (moved, size) = (self.new_reg(Type::DOUBLE), self.size(part));
+                self.transfer(moved, reg, size);
+                reg = moved;
+            }
+            places.push(read(reg));
+        }
+        if row.has(Traits::TIED) {
+            self.move_value(to, args[0]);
+            places[0] = modify(to);
+        } else {
+            places.insert(0, write(to));
+        }
+        self.op(opcode, 16, &places).variant = if row.sizing == Sizing::Fixed { 0 } else { lane };
+        true
     }
 
     pub(super) fn lane_access(&mut self, inst: Inst) {

@@ -127,7 +127,7 @@ pub trait Select<'a>: DerefMut<Target = Selector<'a>> + Sized {
                 Op::AddrSpaceCast | Op::PtrToInt | Op::PtrToAddr | Op::Trunc => ty != Type::I1,
                 Op::IntToPtr => self.cx.bits_of(self.ty(source())) == self.cx.bits_of(ty),
                 Op::BitCast => self.reg_info(ty) == self.reg_info(self.ty(source())),
-                Op::ZExt => self.is_zero_extended(source()),
+                Op::ZExt => ty.is_int() && self.is_zero_extended(source()),
                 Op::Part(_) => self.overflow_of(value).is_none(),
                 _ => false,
             };

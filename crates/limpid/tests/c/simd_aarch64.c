@@ -1,4 +1,5 @@
 // The NEON intrinsics that portable libraries use.
+#include <arm_acle.h>
 #include <arm_neon.h>
 
 #include "check.h"
@@ -26,11 +27,38 @@ static OPAQUE void mix(const uint8_t *bytes) {
     vst4q_u8(stored, vld1q_u8_x4(bytes)); vst1q_u8_x2(stored + 64, vld2q_u8(bytes)); absorb(stored, sizeof stored);
 }
 
+static OPAQUE void fixed_point(const uint8_t *bytes) {
+    int16x8_t a = vld1q_s16((const int16_t *)bytes), b = vld1q_s16((const int16_t *)bytes + 8);
+    int32x4_t words = vreinterpretq_s32_s16(b);
+    uint16x8_t halves = vreinterpretq_u16_s16(a);
+    KEEP(vqdmulhq_s16(a, b)); KEEP(vqrdmulhq_s32(words, words)); KEEP(vqdmull_s16(vget_low_s16(a), vget_high_s16(b)));
+    KEEP(vrshrn_n_u16(halves, 3)); KEEP(vqrshrun_n_s16(a, 5)); KEEP(vqshrn_n_s32(words, 16)); KEEP(vqrshrn_n_u16(halves, 8));
+    KEEP(vraddhn_s16(a, b)); KEEP(vrshrq_n_s16(a, 4)); KEEP(vqshlq_s16(a, vshrq_n_s16(b, 12))); KEEP(vhsubq_s16(a, b));
+    KEEP(vqabs_s16(vget_low_s16(a))); KEEP(vclsq_s32(words)); KEEP(vmovl_high_s16(a)); KEEP(vmovl_u8(vld1_u8(bytes)));
+    KEEP(vqtbx1q_u8(vld1q_u8(bytes), vld1q_u8(bytes + 16), vshrq_n_u8(vld1q_u8(bytes + 32), 3)));
+    float32x4_t x = vcvtq_f32_s32(vshrq_n_s32(words, 20)), y = vcvtq_f32_s32(vmovl_s16(vget_low_s16(a)));
+    KEEP(vabdq_f32(x, y)); KEEP(vrecpeq_f32(x)); KEEP(vrecpsq_f32(x, y)); KEEP(vcvtnq_s32_f32(vmulq_n_f32(x, 0.25f)));
+    KEEP(vcvtq_u32_f32(y)); KEEP(vaddvq_f32(x)); KEEP(vmaxvq_f32(y)); KEEP(vpmaxq_f32(x, y)); KEEP(vcageq_f32(x, y));
+    KEEP(vcvt_high_f64_f32(x)); KEEP(vfmsq_f32(x, y, x));
+}
+
+__attribute__((target("aes,sha2,crc"))) static OPAQUE void cryptography(const uint8_t *bytes) {
+    uint8x16_t a = vld1q_u8(bytes), b = vld1q_u8(bytes + 16);
+    uint32x4_t x = vreinterpretq_u32_u8(a), y = vreinterpretq_u32_u8(b), z = vld1q_u32((const uint32_t *)bytes + 8);
+    uint64_t first = vgetq_lane_u64(vreinterpretq_u64_u8(a), 1), second = vgetq_lane_u64(vreinterpretq_u64_u8(b), 0);
+    KEEP(vaesmcq_u8(vaeseq_u8(a, b))); KEEP(vaesimcq_u8(vaesdq_u8(a, b))); KEEP(vmull_p64(first, second));
+    KEEP(vmull_p8(vld1_p8(bytes), vld1_p8(bytes + 8))); KEEP(vsha1cq_u32(x, first, y)); KEEP(vsha1h_u32(second));
+    KEEP(vsha1su1q_u32(vsha1su0q_u32(x, y, z), y)); KEEP(vsha256hq_u32(x, y, z)); KEEP(vsha256h2q_u32(x, y, z));
+    KEEP(vsha256su1q_u32(vsha256su0q_u32(x, y), y, z)); KEEP(__crc32cd(first, second)); KEEP(__crc32b(first, second));
+}
+
 int main(void) {
     for (int round = 0; round < 200; round++) {
         _Alignas(16) uint8_t bytes[64];
         fill(bytes, sizeof bytes);
         mix(bytes);
+        fixed_point(bytes);
+        cryptography(bytes);
     }
     report("intrinsics");
 }

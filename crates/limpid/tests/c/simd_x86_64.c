@@ -18,7 +18,7 @@ static OPAQUE void baseline(__m128i a, __m128i b, int count) {
     _mm_pause(); _mm_sfence(); _mm_prefetch(&a, _MM_HINT_T1);
 }
 
-__attribute__((target("avx2,bmi2,aes,pclmul,fma"))) static OPAQUE void modern(const __m256i *inputs) {
+__attribute__((target("avx2,bmi2,aes,pclmul,fma,f16c"))) static OPAQUE void modern(const __m256i *inputs) {
     __m256i a = _mm256_loadu_si256(inputs), b = _mm256_loadu_si256(inputs + 1);
     __m128i low = _mm256_castsi256_si128(a), high = _mm256_extracti128_si256(b, 1);
     KEEP(_mm256_shuffle_epi8(a, b)); KEEP(_mm256_movemask_epi8(_mm256_cmpgt_epi8(a, b))); KEEP(_mm256_alignr_epi8(a, b, 5));
@@ -31,7 +31,21 @@ __attribute__((target("avx2,bmi2,aes,pclmul,fma"))) static OPAQUE void modern(co
     KEEP(_mm_crc32_u64(first, second)); KEEP(_mm_crc32_u16(first, second)); KEEP(_mm_crc32_u8(first, second));
     KEEP(_pdep_u64(first, second)); KEEP(_pext_u32(first, second)); KEEP(_bzhi_u64(first, second));
     __m256 x = _mm256_cvtepi32_ps(a);
-    KEEP(_mm256_fmadd_ps(x, x, _mm256_cvtepi32_ps(b)));
+    KEEP(_mm256_fmadd_ps(x, x, _mm256_cvtepi32_ps(b))); KEEP(_mm256_fnmsub_ps(x, x, _mm256_cvtepi32_ps(b)));
+    __m256d y = _mm256_cvtepi32_pd(high);
+    KEEP(_mm256_blendv_epi8(a, b, _mm256_slli_epi16(a, 1))); KEEP(_mm256_blendv_ps(x, _mm256_castpd_ps(y), _mm256_castsi256_ps(b)));
+    KEEP(_mm256_cvtpd_ps(y)); KEEP(_mm256_cvtpd_epi32(y)); KEEP(_mm256_cvttpd_epi32(y)); KEEP(_mm256_mul_epi32(a, b));
+    KEEP(_mm256_permutevar_ps(x, b)); KEEP(_mm256_testc_ps(x, _mm256_castsi256_ps(b))); KEEP(_mm256_lddqu_si256(inputs));
+    KEEP(_mm256_maskload_epi32((const int *)inputs, b)); KEEP(_mm256_cvtps_ph(x, 0)); KEEP(_mm256_cvtepi16_epi64(low));
+    __m256i stored = a, indices = _mm256_and_si256(b, _mm256_set1_epi64x(0x300000007));
+    _mm256_maskstore_epi64((long long *)&stored, b, indices); KEEP(stored);
+    KEEP(_mm256_mask_i32gather_epi32(a, (const int *)inputs, indices, b, 4));
+    KEEP(_mm_i64gather_epi32((const int *)inputs, _mm_srli_epi64(low, 61), 2));
+    KEEP(_mm_cmpistri(low, high, 0x0c)); KEEP(_mm_cmpistrm(low, high, 0x44)); KEEP(_mm_cmpistrz(low, high, 0));
+    KEEP(_mm_cmpestri(low, first % 17, high, second % 17, 0x14)); KEEP(_mm_cmpestrc(low, 5, high, 9, 0));
+    KEEP(_mm_comilt_sd(_mm256_castpd256_pd128(y), _mm_cvtepi32_pd(low))); KEEP(_mm_ucomineq_ss(_mm_cvtepi32_ps(low), _mm_cvtepi32_ps(high)));
+    unsigned long long sum; unsigned difference;
+    KEEP(_addcarry_u64(first, first, second, &sum)); KEEP(sum); KEEP(_subborrow_u32(second, first, second, &difference)); KEEP(difference);
 }
 
 int main(void) {

@@ -1,10 +1,11 @@
 //! Turns a small triangle or diamond into selects.
 
-use limpid_analysis::is_speculatable;
+use limpid_analysis::{Facts, is_speculatable};
 use limpid_ir::*;
 use smallvec::SmallVec;
 
 use super::jump_target;
+use crate::build::Builder;
 use crate::dead_code::erase_value_if_dead;
 
 /// The most instructions, selects included, that may take the place of a branch.
@@ -78,9 +79,17 @@ pub(super) fn convert(editor: &mut Editor<'_>, block: Block) -> bool {
     }
     let choose = |[if_true, if_false]: [Value; 2]| match if_true == if_false {
         true => if_true,
-        false => editor
-            .insert(branch, Op::Select, editor.value_type(if_true), Flags::empty(), &[condition, if_true, if_false])
-            .into(),
+        false => {
+            let operands = [condition, if_true, if_false];
+            let select = editor.insert(branch, Op::Select, editor.value_type(if_true), Flags::empty(), &operands);
+            // The loop passes, which come next, look for minima and maxima.
+            let Some(rule) = crate::rules::find(editor, Facts::new(editor.cx, editor), select) else {
+                return select.into();
+            };
+            let simpler = rule.emit(&mut Builder::before(editor, select));
+            editor.replace(select, simpler);
+            simpler
+        }
     };
     let values: SmallVec<[Value; 8]> = sides.into_iter().map(choose).collect();
     editor.set_jump(block, join);

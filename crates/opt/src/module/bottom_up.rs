@@ -77,8 +77,12 @@ struct Finished {
 fn run(module: &mut Module, runner: &Runner<'_>, level: Level) {
     let references = references::of_module(module);
     let callers = references::known_callers(&module.context, &references);
+    let sole_caller = |index: usize| callers[index].as_ref().filter(|calls| calls.len() == 1).map(|calls| calls[0].0);
+    // A caller that must be inlined in several places would take its callee to each.
+    let is_copied =
+        |caller: Global| is_always_inlined(&module.context, caller) && sole_caller(caller.index()).is_none();
     let is_single: Vec<bool> =
-        callers.iter().map(|calls| calls.as_ref().is_some_and(|calls| calls.len() == 1)).collect();
+        (0..callers.len()).map(|index| sole_caller(index).is_some_and(|caller| !is_copied(caller))).collect();
     let mut is_passed_around = vec![false; references.len()];
     references
         .iter()

@@ -168,6 +168,9 @@ impl X86Selector<'_> {
         if self.select_extremum(to, test, if_true, if_false) {
             return;
         }
+        if self.ty(test) != Type::I1 {
+            return self.blend(inst, test, if_true, if_false);
+        }
         if self.ir.ty(inst) == Type::I1 && (if_true == Value::TRUE || if_false == Value::FALSE) {
             // Even a poison `i1` is zero or one here, so this needs no conditional move.
             let (opcode, other) = if if_true == Value::TRUE { (x86::OR, if_false) } else { (x86::AND, if_true) };
@@ -222,13 +225,16 @@ impl X86Selector<'_> {
         } else {
             return false;
         };
-        let opcode = match (predicate, self.ty(left)) {
-            (FloatPredicate::Olt, Type::FLOAT) => x86::MINSS,
-            (FloatPredicate::Olt, Type::DOUBLE) => x86::MINSD,
-            (FloatPredicate::Ogt, Type::FLOAT) => x86::MAXSS,
-            (FloatPredicate::Ogt, Type::DOUBLE) => x86::MAXSD,
+        let opcodes = match predicate {
+            FloatPredicate::Olt => [x86::MINSS, x86::MINSD, x86::MINPS, x86::MINPD],
+            FloatPredicate::Ogt => [x86::MAXSS, x86::MAXSD, x86::MAXPS, x86::MAXPD],
             _ => return false,
         };
+        let element = self.cx.scalar_type(self.ty(left));
+        let Some(precision) = [Type::FLOAT, Type::DOUBLE].iter().position(|&known| known == element) else {
+            return false;
+        };
+        let opcode = opcodes[2 * usize::from(element != self.ty(left)) + precision];
         self.vector_binary(opcode, to, if_true, if_false);
         true
     }

@@ -99,6 +99,33 @@ impl X86Selector<'_> {
         }
     }
 
+    /// Picks the variant of `plain` that takes in negations, and overwrites an operand that is not needed again.
+    fn fused_multiply_add(&mut self, plain: Opcode, to: Reg, args: &[Value]) {
+        const NEGATED_ADDEND: u16 = 4;
+        const NEGATED_PRODUCT: u16 = 8;
+        const OVERWRITES_FACTOR: u16 = 16;
+        let mut variant = 0;
+        let [left, right, addend] =
+            [(0, NEGATED_PRODUCT), (1, NEGATED_PRODUCT), (2, NEGATED_ADDEND)].map(|(index, negation)| {
+                match self.definition(args[index]) {
+                    Some((Op::FNeg, &[inner])) if self.is_nearby(args[index]) => {
+                        variant ^= negation;
+                        inner
+                    }
+                    _ => args[index],
+                }
+            });
+        let ((left, right), size) = (self.commute(left, right), self.size(left).max(16));
+        let is_spare = |value: Value| !value.is_constant() && self.dies_here(value);
+        let is_carried = matches!(self.definition(addend), Some((Op::Phi, _))) && self.is_nearby(addend);
+        let overwrites_factor = is_spare(left) && !is_spare(addend) && !is_carried;
+        let (first, second, third) = if overwrites_factor { (left, right, addend) } else { (addend, left, right) };
+        let (second, third, first) = (self.reg(second), self.vector_operand(third), self.reg(first));
+        self.copy(to, first);
+        let form = if overwrites_factor { OVERWRITES_FACTOR } else { 0 };
+        self.op(Opcode(plain.0 + variant + form), size, &[modify(to), read(second), third]);
+    }
+
     /// Intrinsics on `float`, `double` and vectors of them.
     pub(super) fn float_intrinsic(&mut self, inst: Inst, intrinsic: Intrinsic, args: &[Value]) {
         let (to, ty, size) = (self.result(inst), self.ir.ty(inst), self.size(args[0]).max(16));
@@ -115,11 +142,11 @@ impl X86Selector<'_> {
                 self.combine(x86::ORPS, size, to, magnitude, &[read(sign)]);
             }
             Intrinsic::Fma | Intrinsic::FMulAdd => {
-                let opcode = pick([x86::VFMADD231SS, x86::VFMADD231SD, x86::VFMADD231PS, x86::VFMADD231PD]);
-                let (left, right) = self.commute(args[0], args[1]);
-                let (left, right, addend) = (self.reg(left), self.vector_operand(right), self.reg(args[2]));
-                self.copy(to, addend);
-                self.op(opcode, size, &[modify(to), read(left), right]);
+                self.fused_multiply_add(
+                    pick([x86::VFMADD231SS, x86::VFMADD231SD, x86::VFMADD231PS, x86::VFMADD231PD]),
+                    to,
+                    args,
+                );
             }
             _ => {
                 let mode = rounding_mode(intrinsic);

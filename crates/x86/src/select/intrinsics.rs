@@ -24,6 +24,7 @@ impl X86Selector<'_> {
                 element if element != first => self.vector_op(inst, op, args),
                 _ => self.integer_intrinsic(inst, intrinsic, args),
             },
+            MaskedLoad | MaskedStore => self.masked_access(inst, args),
             Trap | UbsanTrap => self.trap(),
             DebugTrap => _ = self.op(x86::INT3, 0, &[]),
             ClearCache => {}

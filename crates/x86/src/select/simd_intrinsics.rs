@@ -7,7 +7,7 @@ use limpid_mir::Opcode;
 use super::X86Selector;
 use super::operands::*;
 use crate::opcodes::*;
-use crate::regs::{RCX, cc, xmm};
+use crate::regs::{RAX, RCX, RDX, cc, xmm};
 
 /// By name, without the instruction set at its start or the width at its end.
 #[rustfmt::skip]
@@ -37,24 +37,27 @@ const INSTRUCTIONS: &[(&str, Opcode)] = &[
     ("sha256msg2", SHA256MSG2), ("bzhi", BZHI), ("bextr", BEXTR), ("pdep", PDEP), ("pext", PEXT), ("crc32", CRC32),
     ("ptestz", PTEST), ("ptestc", PTEST), ("ptestnzc", PTEST), ("pause", PAUSE), ("lfence", LFENCE), ("mfence", MFENCE),
     ("sfence", SFENCE), ("vzeroupper", VZEROUPPER), ("rdtsc", RDTSC), ("xgetbv", XGETBV), ("clflush", CLFLUSH),
-    ("ldmxcsr", LDMXCSR), ("stmxcsr", STMXCSR),
+    ("ldmxcsr", LDMXCSR), ("stmxcsr", STMXCSR), ("vzeroall", VZEROUPPER), ("dppd", DPPD),
+    ("cvtpd2ps", CVTPD2PS), ("cvt.pd2.ps", CVTPD2PS), ("cvtpd2dq", CVTPD2DQ), ("cvt.pd2dq", CVTPD2DQ),
+    ("cvttpd2dq", CVTTPD2DQ), ("cvtt.pd2dq", CVTTPD2DQ), ("vpermilvar.ps", VPERMILPS), ("vpermilvar.pd", VPERMILPD),
+    ("vtestz.ps", VTESTPS), ("vtestc.ps", VTESTPS), ("vtestnzc.ps", VTESTPS), ("vtestz.pd", VTESTPD),
+    ("vtestc.pd", VTESTPD), ("vtestnzc.pd", VTESTPD), ("vcvtps2ph", VCVTPS2PH), ("vgf2p8mulb", GF2P8MULB),
+    ("vgf2p8affineqb", GF2P8AFFINEQB), ("vgf2p8affineinvqb", GF2P8AFFINEINVQB),
 ];
-
-const INSTRUCTION_SETS: [&str; 10] = ["sse", "sse2", "sse3", "ssse3", "sse41", "sse42", "avx", "avx2", "bmi", "aesni"];
-
-fn stem(name: &str) -> Option<&str> {
-    let rest = name.strip_prefix("llvm.x86.")?;
-    let rest = rest.split_once('.').filter(|(set, _)| INSTRUCTION_SETS.contains(set)).map_or(rest, |(_, rest)| rest);
-    let widths = [".8", ".16", ".32", ".64", ".128", ".256"];
-    std::iter::successors(Some(rest), |rest| widths.iter().find_map(|width| rest.strip_suffix(width))).last()
-}
 
 impl X86Selector<'_> {
     /// Returns whether the intrinsic is one that this target knows.
     pub(super) fn target_intrinsic(&mut self, inst: Inst, args: &[Value]) -> bool {
         let name = self.unit.name_of(self.ir.operand(inst, 0));
-        let Some(stem) = std::str::from_utf8(&name).ok().and_then(stem) else { return false };
-        let Some(&(_, opcode)) = INSTRUCTIONS.iter().find(|entry| entry.0 == stem) else { return false };
+        let Some(stem) = limpid_legalize::x86_stem(&name) else { return false };
+        if let Some(rest) = stem.strip_prefix("pcmp").filter(|rest| rest.contains("str")) {
+            return self.compare_strings(inst, rest, args).is_some();
+        }
+        // The AVX-512 forms that share a stem with an older one differ from it in more than width.
+        let is_known = |entry: &&(&str, Opcode)| {
+            entry.0 == stem && !name.starts_with(b"llvm.x86.avx512") && !name.ends_with(b".512")
+        };
+        let Some(&(_, opcode)) = INSTRUCTIONS.iter().find(is_known) else { return false };
         let (description, ty) = (describe(opcode).expect("an x86 opcode"), self.ir.ty(inst));
         let widest = args.iter().map(|&arg| self.size(arg)).max().unwrap_or(0);
         let size = if description.has(Traits::WIDENS) || opcode == CRC32 { self.size(inst.into()) } else { widest };
@@ -76,12 +79,12 @@ impl X86Selector<'_> {
                 self.copy(RCX, regs[0]);
                 self.register_pair(inst, opcode, &[read(RCX)]);
             }
-            (PTEST, _) => {
+            (PTEST | VTESTPS | VTESTPD, _) => {
                 self.op(Opcode::CONSTANT, 4, &[write(to), imm(0)]);
                 self.op(opcode, size, &[read(regs[0]), read(regs[1])]);
-                self.op(SETCC, 1, &[modify(to)]).variant = [("ptestz", cc::EQUAL), ("ptestc", cc::BELOW)]
+                self.op(SETCC, 1, &[modify(to)]).variant = [("testz", cc::EQUAL), ("testc", cc::BELOW)]
                     .iter()
-                    .find(|entry| entry.0 == stem)
+                    .find(|entry| stem.contains(entry.0))
                     .map_or(cc::ABOVE, |entry| entry.1);
             }
             (CRC32, _) => self.two_address(opcode, size, to, regs[0], read(regs[1])).variant = self.size(args[1]),
@@ -114,5 +117,28 @@ impl X86Selector<'_> {
             }
         }
         true
+    }
+
+    /// `name` is what follows `pcmp`: whether lengths are explicit, and which of the results is wanted.
+    fn compare_strings(&mut self, inst: Inst, name: &str, args: &[Value]) -> Option<()> {
+        let (has_lengths, wanted) = (name.starts_with('e'), name.get(4..)?.strip_suffix("128")?);
+        let flags = [("ia", cc::ABOVE), ("ic", cc::BELOW), ("io", cc::OVERFLOW), ("is", cc::SIGN), ("iz", cc::EQUAL)];
+        let flag = flags.into_iter().find(|flag| flag.0 == wanted).map(|flag| flag.1);
+        let opcode = Opcode(PCMPESTRM.0 + 2 * u16::from(!has_lengths) + u16::from(wanted != "m"));
+        let (to, output, mode) =
+            (self.result(inst), if wanted == "m" { xmm(0) } else { RCX }, self.immediate(*args.last()?)?);
+        let regs: Vec<_> = args[..args.len() - 1].iter().map(|&arg| self.reg(arg)).collect();
+        let mut places = vec![read(regs[0]), read(regs[regs.len() / 2]), imm(mode as u8), IMPLICIT, write(output)];
+        if has_lengths {
+            self.copy(RAX, regs[1]);
+            self.copy(RDX, regs[3]);
+            places.extend([read(RAX), read(RDX)]);
+        }
+        self.op(opcode, 16, &places);
+        match flag {
+            Some(code) => self.read_flag(to, code),
+            None => self.copy(to, output),
+        }
+        Some(())
     }
 }

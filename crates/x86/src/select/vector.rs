@@ -81,8 +81,10 @@ pub fn supports(cx: &Context, op: Op, result: Type, operand: Type, features: Fea
     let (element, source) = (cx.scalar_type(result), cx.scalar_type(operand));
     let (is_float, bits) = (matches!(source, Type::FLOAT | Type::DOUBLE), cx.bits_of(source));
     match op {
-        Op::SiToFp => (source, element) == (Type::I32, Type::FLOAT),
-        Op::FpToSi => (source, element) == (Type::FLOAT, Type::I32),
+        _ if op.is_cast() => super::conversion::opcode(op, element, source, cx.bits_of(result), features).is_some(),
+        Op::Load(_) => true,
+        Op::Select => bits >= 32 || cx.bits_of(result) <= 128 || features.contains(Features::AVX2),
+        Op::Call(Intrinsic::MaskedLoad | Intrinsic::MaskedStore, _) => bits >= 32 && features.contains(Features::AVX),
         Op::FCmp(predicate) => is_float && comparison(predicate, features).is_some(),
         Op::FNeg | Op::Call(Intrinsic::FAbs | Intrinsic::CopySign | Intrinsic::Sqrt, _) => is_float,
         Op::Call(Intrinsic::Fma | Intrinsic::FMulAdd, _) => is_float && features.contains(Features::FMA),
@@ -111,19 +113,11 @@ impl X86Selector<'_> {
         } else {
             integer_opcode(op, bits, count.is_some(), self.features)
         };
-        let inverted = |value: Value| match self.definition(value) {
-            Some((Op::Xor, &[inner, ones])) if self.uniform_count(ones) == Some(-1) => Some(inner),
-            _ => None,
-        };
         match (op, opcode, count) {
             (Op::FNeg, ..) => self.change_sign(to, left, false),
-            (Op::SiToFp | Op::FpToSi | Op::Call(Intrinsic::Abs, _), ..) => {
+            (Op::Call(Intrinsic::Abs, _), Some(opcode), _) => {
                 let source = self.vector_operand(left);
-                self.op(
-                    opcode.unwrap_or(if op == Op::SiToFp { CVTDQ2PS } else { CVTTPS2DQ }),
-                    size,
-                    &[write(to), source],
-                );
+                self.op(opcode, size, &[write(to), source]);
             }
             (Op::FCmp(predicate), ..) => {
                 let (code, swaps) = comparison(predicate, self.features).expect("a legal comparison");
@@ -131,14 +125,15 @@ impl X86Selector<'_> {
                 let (right, left) = (self.vector_operand(right), self.reg(left));
                 self.combine(if element == Type::FLOAT { CMPPS } else { CMPPD }, size, to, left, &[right, imm(code)]);
             }
-            (Op::ICmp(predicate), Some(opcode), _) => self.compare_vectors(to, opcode, predicate, left, right),
+            (Op::ICmp(predicate), ..) => self.compare_vectors(to, predicate, left, right),
             (_, Some(opcode), Some(count)) => {
                 let left = self.reg(left);
                 self.combine(opcode, size, to, left, &[imm(count as u8)]);
             }
-            (Op::And, ..) if inverted(left).or(inverted(right)).is_some() => {
-                let (mask, other) =
-                    inverted(left).map_or_else(|| (inverted(right).unwrap_or(right), left), |mask| (mask, right));
+            (Op::And, ..) if self.inverted(left).or(self.inverted(right)).is_some() => {
+                let (mask, other) = self
+                    .inverted(left)
+                    .map_or_else(|| (self.inverted(right).unwrap_or(right), left), |mask| (mask, right));
                 self.vector_binary(PANDN, to, mask, other);
             }
             (_, Some(opcode), _) => self.vector_binary(opcode, to, left, right),
@@ -147,10 +142,20 @@ impl X86Selector<'_> {
         }
     }
 
-    fn compare_vectors(&mut self, to: Reg, opcode: Opcode, predicate: IntPredicate, left: Value, right: Value) {
+    /// The vector whose complement `value` is.
+    pub(super) fn inverted(&self, value: Value) -> Option<Value> {
+        match self.definition(value) {
+            Some((Op::Xor, &[inner, ones])) if self.uniform_count(ones) == Some(-1) => Some(inner),
+            _ => None,
+        }
+    }
+
+    pub(super) fn compare_vectors(&mut self, to: Reg, predicate: IntPredicate, left: Value, right: Value) {
         use IntPredicate::*;
         let (size, bits) = (self.size(left), self.cx.bits_of(self.cx.scalar_type(self.ty(left))) as u32);
         let integers = self.cx.with_scalar_type(self.ty(left), Type::int(bits));
+        let opcode =
+            integer_opcode(Op::ICmp(predicate), bits.into(), false, self.features).expect("a legal comparison");
         let order = if matches!(predicate, Ult | Uge | Slt | Sge) { [right, left] } else { [left, right] };
         let [greater, lesser] = order.map(|value| {
             let reg = self.reg(value);
@@ -188,11 +193,23 @@ impl X86Selector<'_> {
         self.combine(PUNPCKLDQ, 16, to, even, &[read(odd)]);
     }
 
+    /// `value`, if its 64-bit lanes are 32-bit ones extended by sign.
+    fn signed_half(&self, value: Value) -> Option<Value> {
+        let is_small = self.uniform_count(value).is_some_and(|constant| i32::try_from(constant).is_ok());
+        (is_small || matches!(self.definition(value), Some((Op::SExt, _)))).then_some(value)
+    }
+
     /// 64-bit lanes, from the products of their halves that can be other than zero.
     fn multiply_quads(&mut self, to: Reg, left: Value, right: Value) {
+        if let [Some(left), Some(right)] = [left, right].map(|value| self.signed_half(value))
+            && self.features.contains(Features::SSE41)
+        {
+            return self.vector_binary(PMULDQ, to, left, right);
+        }
         let [(left, left_is_small), (right, right_is_small)] =
             [left, right].map(|value| match self.definition(value) {
                 Some((Op::And, &[inner, mask])) if self.uniform_count(mask) == Some(u32::MAX.into()) => (inner, true),
+                Some((Op::ZExt, _)) => (value, true),
                 Some((Op::LShr, &[_, count])) => (value, self.uniform_count(count).is_some_and(|count| count >= 32)),
                 _ => (value, self.uniform_count(value).is_some_and(|constant| u32::try_from(constant).is_ok())),
             });
