@@ -96,7 +96,7 @@ impl Prover<'_> {
             (Op::URem, &[_, divisor]) if !signed => self.is_below(divisor, high, false, depth),
             (Op::Add, &[a, step]) => match self.cx.as_signed(step) {
                 Some(1) => !strict && self.is_below(a, high, true, depth),
-                Some(step @ ..0) => {
+                Some(step @ ..=0) => {
                     let stays = if signed { self.is_exact(low) } else { self.least(a, false) >= -i128::from(step) };
                     stays && self.is_below(a, high, false, depth)
                 }

@@ -21,8 +21,8 @@ mod masked;
 mod memory;
 mod neon;
 mod shuffles;
-mod trampolines;
 mod sse;
+mod trampolines;
 mod types;
 mod vectors;
 
