@@ -1,4 +1,4 @@
-//! Builds each program from source with limpidcc, and compares its output with that of clang's build.
+//! Builds each program from source with limpid's drivers, and compares its output with that of LLVM's build.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
 use crate::process;
-use crate::programs::{self, Program, derived_file, is_stale};
+use crate::programs::{self, Maker, Program, derived_file, is_stale};
 use crate::tools::{ToolArguments, Tools};
 
 #[derive(clap::Args)]
@@ -23,16 +23,16 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let tools = arguments.tools.resolve()?;
     let mut failures = 0;
-    for program in programs::select(&arguments.programs)? {
+    for program in programs::select(&arguments.programs, &tools)? {
         let expected = expected_output(&program, &tools)?;
         for level in &arguments.levels {
             let directory = tools.directory(&format!("drop-in/{}-O{level}", program.name))?;
-            let verdict = build_and_run(&program, &tools, &tools.limpidcc(), level, &directory).and_then(|output| {
-                ensure!(output == expected, "{} differs from clang's", directory.join("output.txt").display());
+            let verdict = build_and_run(&program, &tools, Maker::Limpid, level, &directory).and_then(|output| {
+                ensure!(output == expected, "{} differs from LLVM's", directory.join("output.txt").display());
                 Ok(())
             });
             failures += u32::from(verdict.is_err());
-            let verdict = verdict.map_or_else(|error| format!("FAILED: {error:#}"), |()| "agrees with clang".into());
+            let verdict = verdict.map_or_else(|error| format!("FAILED: {error:#}"), |()| "agrees with LLVM".into());
             println!("{} -O{level} -g: {verdict}", program.name);
         }
     }
@@ -44,22 +44,22 @@ fn expected_output(program: &Program, tools: &Tools) -> Result<Vec<u8>> {
     let directory = tools.directory(&format!("drop-in/{}-clang", program.name))?;
     let saved = directory.join("output.txt");
     if program.sources.iter().any(|source| is_stale(&saved, source)) {
-        return build_and_run(program, tools, &tools.clang, "0", &directory);
+        return build_and_run(program, tools, Maker::Llvm, "0", &directory);
     }
     Ok(std::fs::read(saved)?)
 }
 
-fn build_and_run(program: &Program, tools: &Tools, compiler: &Path, level: &str, directory: &Path) -> Result<Vec<u8>> {
+fn build_and_run(program: &Program, tools: &Tools, maker: Maker, level: &str, directory: &Path) -> Result<Vec<u8>> {
     let compile = |source: &PathBuf| {
         let object = derived_file(directory, source, "o");
-        let mut command = tools.c_compiler(compiler);
+        let mut command = program.compiler(tools, maker, directory);
         command.args(["-c", "-w", "-g", &format!("-O{level}")]).args(&program.flags).arg(source);
         process::run(command.arg("-o").arg(&object))?;
         Ok(object)
     };
     let objects: Vec<_> = program.sources.par_iter().map(compile).collect::<Result<_>>()?;
     let executable = directory.join("program");
-    program.link(tools, compiler, &objects, &executable)?;
+    program.link(tools, maker, &objects, &executable)?;
     let output = program.execute(tools, &executable)?.output;
     std::fs::write(directory.join("output.txt"), &output)?;
     Ok(output)

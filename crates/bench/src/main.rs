@@ -1,4 +1,4 @@
-//! Measures limpid beside clang on real C programs, and tests it on random ones.
+//! Measures limpid beside LLVM on real programs, and tests it on random ones.
 
 mod csmith;
 mod drop_in;
@@ -6,6 +6,7 @@ mod measure;
 mod process;
 mod programs;
 mod report;
+mod rust;
 mod tools;
 
 use clap::{Parser, Subcommand};
@@ -22,8 +23,10 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Builds each program from source with limpidcc and compares its output with clang's.
+    /// Builds each program from source with limpid's drivers and compares its output with LLVM's.
     DropIn(drop_in::Arguments),
+    /// Compares clean release builds of Rust programs, and their run time, with plain Cargo's.
+    Rust(rust::Arguments),
     /// Compiles random Csmith programs and compares their checksums with clang's.
     Csmith(csmith::Arguments),
 }
@@ -33,6 +36,7 @@ fn main() -> anyhow::Result<()> {
     match arguments.command {
         None => measure::run(&arguments.measure),
         Some(Command::DropIn(arguments)) => drop_in::run(&arguments),
+        Some(Command::Rust(arguments)) => rust::run(&arguments),
         Some(Command::Csmith(arguments)) => csmith::run(&arguments),
     }
 }

@@ -4,10 +4,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use crate::process::{self, Cost};
-use crate::programs::{self, Program, derived_file, is_stale};
+use crate::programs::{self, Maker, Program, derived_file, is_stale};
 use crate::report::{self, Comparison, Figures};
 use crate::tools::{ToolArguments, Tools};
 
@@ -33,14 +33,15 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let tools = arguments.tools.resolve()?;
-    let programs = programs::select(&arguments.programs)?;
-    let rows: Vec<_> = programs.iter().map(|program| compare(program, arguments, &tools)).collect::<Result<_>>()?;
-    println!("-O{}{}, one thread", arguments.level, if arguments.no_debug_info { "" } else { " -g" });
-    print!("{}", report::table(&rows, !tools.is_emulated()));
-    let wrong: Vec<_> = rows.iter().filter(|row| !row.outputs_agree).map(|row| row.program).collect();
-    ensure!(wrong.is_empty(), "the output differs from clang's: {}", wrong.join(", "));
-    println!("All outputs agree.");
-    Ok(())
+    let mut all = Vec::new();
+    for programs in programs::select(&arguments.programs, &tools)?.chunk_by(|a, b| a.language == b.language) {
+        let rows: Vec<_> = programs.iter().map(|program| compare(program, arguments, &tools)).collect::<Result<_>>()?;
+        let (language, debug) = (programs[0].language.name(), if arguments.no_debug_info { "" } else { " -g" });
+        println!("{language}, -O{}{debug}, one thread", arguments.level);
+        print!("{}", report::table(&rows, !tools.is_emulated()));
+        all.extend(rows);
+    }
+    report::check_outputs(&all)
 }
 
 /// One compiler's build of one program.
@@ -73,7 +74,7 @@ fn compare(program: &Program, arguments: &Arguments, tools: &Tools) -> Result<Co
     clang.save_compilation()?;
 
     for contender in [&limpid, &clang] {
-        program.link(tools, &tools.clang, &contender.objects(&modules), &contender.executable())?;
+        program.link(tools, Maker::Llvm, &contender.objects(&modules), &contender.executable())?;
     }
     let mut outputs_agree = true;
     for _ in 0..if tools.is_emulated() { 1 } else { arguments.repetitions } {
@@ -94,8 +95,8 @@ fn make_bitcode(program: &Program, tools: &Tools, flags: &[&str], directory: &Pa
     for source in &program.sources {
         let module = derived_file(directory, source, "bc");
         if is_stale(&module, source) {
-            let mut command = tools.c_compiler(&tools.clang);
-            command.args(["-c", "-w", "-fPIC", "-emit-llvm", "-Xclang", "-disable-llvm-passes"]).args(flags);
+            let mut command = program.compiler(tools, Maker::Llvm, directory);
+            command.args(["-c", "-w", "-fPIC", "-emit-llvm"]).args(program.language.without_passes()).args(flags);
             process::run(command.args(&program.flags).arg(source).arg("-o").arg(&module))?;
             fresh = true;
         }
@@ -166,7 +167,7 @@ impl<'a> Contender<'a> {
     }
 }
 
-fn code_bytes(path: &Path) -> Result<u64> {
+pub fn code_bytes(path: &Path) -> Result<u64> {
     use object::{Object, ObjectSection, SectionKind};
     let bytes = std::fs::read(path)?;
     let file = object::File::parse(&*bytes)?;

@@ -36,7 +36,7 @@ pub fn table(rows: &[Comparison], with_run_time: bool) -> String {
     for Quantity { title, decimals, of } in
         QUANTITIES.into_iter().filter(|quantity| with_run_time || quantity.title != RUN_TIME)
     {
-        let _ = writeln!(text, "\n{title:<18}{:>10}{:>10}{:>10}", "limpid", "clang", "ratio");
+        let _ = writeln!(text, "\n{title:<18}{:>10}{:>10}{:>10}", "limpid", "LLVM", "ratio");
         for row in rows {
             let (ours, theirs) = (of(&row.limpid), of(&row.clang));
             let (program, ratio) = (row.program, ours / theirs);
@@ -46,6 +46,13 @@ pub fn table(rows: &[Comparison], with_run_time: bool) -> String {
         let _ = writeln!(text, "  {:<36}{mean:>10.3}", "geometric mean");
     }
     text + "\n"
+}
+
+pub fn check_outputs(rows: &[Comparison]) -> anyhow::Result<()> {
+    let wrong: Vec<_> = rows.iter().filter(|row| !row.outputs_agree).map(|row| row.program).collect();
+    anyhow::ensure!(wrong.is_empty(), "the output differs from LLVM's: {}", wrong.join(", "));
+    println!("All outputs agree.");
+    Ok(())
 }
 
 /// The median of at least one sample.

@@ -13,12 +13,15 @@ pub const PACKAGE_DIRECTORY: &str = env!("CARGO_MANIFEST_DIR");
 
 #[derive(clap::Args)]
 pub struct ToolArguments {
-    /// The limpid binary, with limpidcc beside it [default: build the release binaries].
+    /// The limpid binary, with the drivers beside it [default: build the release binaries].
     #[arg(long, value_name = "PATH")]
     limpid: Option<PathBuf>,
     /// The clang to compare with.
     #[arg(long, value_name = "PATH", default_value = "clang-22")]
     clang: PathBuf,
+    /// The flang to compare with.
+    #[arg(long, value_name = "PATH", default_value = "flang-22")]
+    flang: PathBuf,
     /// The architecture to compile for. Programs for another one than this machine's run under QEMU.
     #[arg(long, default_value = ARCH, value_parser = ["x86_64", "aarch64"])]
     target: String,
@@ -30,6 +33,7 @@ pub struct ToolArguments {
 pub struct Tools {
     pub limpid: PathBuf,
     pub clang: PathBuf,
+    pub flang: PathBuf,
     work: PathBuf,
     /// The target, unless it is this machine.
     foreign: Option<String>,
@@ -53,6 +57,7 @@ impl ToolArguments {
         Ok(Tools {
             limpid: limpid.canonicalize().with_context(|| format!("cannot find {}", limpid.display()))?,
             clang: self.clang.clone(),
+            flang: self.flang.clone(),
             work,
             foreign,
         })
@@ -61,7 +66,11 @@ impl ToolArguments {
 
 impl Tools {
     pub fn limpidcc(&self) -> PathBuf {
-        self.limpid.with_file_name("limpidcc")
+        self.beside_limpid("limpidcc")
+    }
+
+    pub fn beside_limpid(&self, program: &str) -> PathBuf {
+        self.limpid.with_file_name(program)
     }
 
     pub fn triple(&self) -> String {
@@ -72,10 +81,11 @@ impl Tools {
         self.foreign.is_some()
     }
 
-    /// A run of clang or limpidcc for the target. limpidcc checks its own work.
+    /// A run of a compiler driver for the target. limpid checks its own work.
     pub fn c_compiler(&self, compiler: &Path) -> Command {
         let mut command = with_time_limit(COMPILE_SECONDS, compiler);
-        command.arg(format!("--target={}", self.triple())).env("LIMPID_CHECK", "1");
+        // flang finds its runtime library only under its own spelling of this machine's triple.
+        command.args(self.is_emulated().then(|| format!("--target={}", self.triple()))).env("LIMPID_CHECK", "1");
         command
     }
 

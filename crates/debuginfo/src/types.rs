@@ -71,14 +71,31 @@ pub struct Dimension {
 
 #[derive(Clone, PartialEq, Eq, Hash, Debug)]
 enum Shape {
-    Basic { name: String, bytes: u64, encoding: DwAte },
+    Basic {
+        name: String,
+        bytes: u64,
+        encoding: DwAte,
+    },
     /// Without a length, it has a descriptor.
-    Character { length: Option<u64> },
+    Character {
+        length: Option<u64>,
+    },
     Pointer(TypeId),
-    Array { element: TypeId, dimensions: Vec<Dimension> },
-    Described { element: TypeId, rank: u8, is_pointer: bool },
+    Array {
+        element: TypeId,
+        dimensions: Vec<Dimension>,
+    },
+    Described {
+        element: TypeId,
+        rank: u8,
+        is_pointer: bool,
+    },
     /// A tuple has no name. The components are missing until they are defined.
-    Record { name: String, line: u32, components: Option<Vec<Component>> },
+    Record {
+        name: String,
+        line: u32,
+        components: Option<Vec<Component>>,
+    },
 }
 
 /// Asking twice for the same type gives the same id. Only records have an identity of their own.

@@ -76,7 +76,8 @@ pub fn compile(describe: impl FnOnce(&mut TypeBuilder) -> TypeId) -> anyhow::Res
     let mut module = Input::from_bytes("tree.ll", PROGRAM.into()).load_for_target(None)?;
     let cx = &mut module.context;
     let find = |cx: &Context, kind| cx.all_metadata().find(|&md| cx.node(md).is_some_and(|node| node.kind == kind));
-    let (file, unit, variable) = (find(cx, NodeKind::File), find(cx, NodeKind::CompileUnit), find(cx, NodeKind::GlobalVariable));
+    let (file, unit, variable) =
+        (find(cx, NodeKind::File), find(cx, NodeKind::CompileUnit), find(cx, NodeKind::GlobalVariable));
 
     let mut builder = TypeBuilder::default();
     let root = describe(&mut builder);

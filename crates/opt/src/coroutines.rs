@@ -36,16 +36,26 @@ fn calls<'c>(cx: &'c Context, func: &Function) -> Vec<(Inst, &'c [u8])> {
     all.filter_map(|inst| Some((inst, operation(cx, func, inst)?))).collect()
 }
 
+fn is_coroutine(cx: &Context, function: Global) -> bool {
+    cx.function_attrs(function).function.has(AttrKind::PresplitCoroutine)
+}
+
 /// A coroutine that cannot be split keeps its `presplitcoroutine`, which the back end refuses.
 pub(crate) fn lower(module: &mut Module) {
     if !module.context.globals().any(|(_, data)| data.name.starts_with(b"llvm.coro.")) {
         return;
     }
     let idle = module.context.global_named(b"llvm.coro.noop").map(|_| add_idle_frame(module));
-    edit_each(module, |editor| lower_handle_operations(editor, idle));
+    edit_each(module, |editor| {
+        if is_coroutine(editor.cx, editor.global()) {
+            frame::keep_lasting_declarations(editor);
+        }
+        lower_handle_operations(editor, idle);
+    });
     let cx = &module.context;
-    let is_coroutine = |&global: &Global| cx.function_attrs(global).function.has(AttrKind::PresplitCoroutine);
-    for global in module.functions().map(Function::global).filter(is_coroutine).collect::<Vec<_>>() {
+    for global in
+        module.functions().map(Function::global).filter(|&global| is_coroutine(cx, global)).collect::<Vec<_>>()
+    {
         let Some(mut func) = module.bodies[global.index()].take() else { continue };
         if edit(&module.context, &mut func, frame::prepare) {
             split::split(module, &mut func);

@@ -11,7 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 fn is_type(kind: NodeKind) -> bool {
     use NodeKind::*;
-    matches!(kind, BasicType | FixedPointType | StringType | DerivedType | CompositeType | SubroutineType | SubrangeType)
+    matches!(
+        kind,
+        BasicType | FixedPointType | StringType | DerivedType | CompositeType | SubroutineType | SubrangeType
+    )
 }
 
 /// Whether `md` is known by its content alone. A unit, a function or a variable is only ever equal to itself.
@@ -30,7 +33,8 @@ pub(crate) fn merge_if_repeated(module: &mut Module) {
     let (cx, mut seen) = (&module.context, FxHashSet::default());
     let is_suspect = |node: &Node| {
         // Arrays and variant parts have no names to tell them apart by.
-        let is_nameless = [DW_TAG_array_type, DW_TAG_variant_part].iter().any(|tag| node.get(Field::Tag) == tag.0.into());
+        let is_nameless =
+            [DW_TAG_array_type, DW_TAG_variant_part].iter().any(|tag| node.get(Field::Tag) == tag.0.into());
         if node.kind != NodeKind::CompositeType || is_nameless {
             return node.distinct && node.get(Field::Identifier) == 0 && is_type(node.kind);
         }
@@ -45,7 +49,8 @@ pub(crate) fn merge_if_repeated(module: &mut Module) {
 
 /// The types, and the structural metadata that they are made of, in the order of their ids.
 fn collect(cx: &Context) -> Vec<Md> {
-    let mut pending: Vec<Md> = cx.all_metadata().filter(|&md| cx.node(md).is_some_and(|node| is_type(node.kind))).collect();
+    let mut pending: Vec<Md> =
+        cx.all_metadata().filter(|&md| cx.node(md).is_some_and(|node| is_type(node.kind))).collect();
     let mut is_member = vec![false; cx.metadata_count()];
     while let Some(md) = pending.pop() {
         if is_structural(cx.metadata(md)) && !std::mem::replace(&mut is_member[md.index()], true) {

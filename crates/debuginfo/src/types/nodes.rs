@@ -95,7 +95,8 @@ impl Writer<'_> {
                 let subrange = |dimension: u64| {
                     let start = DIMENSIONS_OFFSET + dimension * DIMENSION_BYTES;
                     let fields = [(Field::LowerBound, 0), (Field::Count, WORD), (Field::Stride, 2 * WORD)];
-                    let fields = fields.map(|(field, offset)| (field, self.in_descriptor(start + offset, &[DW_OP_deref])));
+                    let fields =
+                        fields.map(|(field, offset)| (field, self.in_descriptor(start + offset, &[DW_OP_deref])));
                     node(NodeKind::Subrange, &fields)
                 };
                 let subranges = self.elements((0..u64::from(*rank)).map(subrange));
@@ -118,7 +119,11 @@ impl Writer<'_> {
                     node(NodeKind::DerivedType, &fields)
                 };
                 let members = self.elements(components.iter().flatten().zip(&layout.offsets).map(member));
-                let place = [(Field::File, Md::pack(self.file)), (Field::Scope, Md::pack(self.scope)), (Field::Line, (*line).into())];
+                let place = [
+                    (Field::File, Md::pack(self.file)),
+                    (Field::Scope, Md::pack(self.scope)),
+                    (Field::Line, (*line).into()),
+                ];
                 let fields = [tag(DW_TAG_structure_type), self.name(name), size, members];
                 Node { distinct: true, ..node(NodeKind::CompositeType, &[&fields[..], &place].concat()) }
             }

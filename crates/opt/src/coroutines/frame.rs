@@ -69,25 +69,33 @@ pub(super) fn prepare(editor: &mut Editor<'_>) -> bool {
         && find(editor, b"begin").len() == 1
 }
 
+fn has_lifetime(editor: &Editor<'_>, slot: Inst) -> bool {
+    editor.users(slot).any(|user| is_lifetime_marker(editor.op(user)))
+}
+
+/// A parameter is declared where it arrives and again at its copy. Only the copy lasts, and takes assignments.
+pub(super) fn keep_lasting_declarations(editor: &mut Editor<'_>) {
+    let (lasting, others): (Vec<_>, Vec<_>) =
+        declarations(editor).into_iter().partition(|&(_, slot)| has_lifetime(editor, slot));
+    let copied: FxHashSet<Md> = lasting.iter().map(|&(record, _)| editor.record(record).variable).collect();
+    let repeated: FxHashSet<Record> =
+        others.iter().map(|other| other.0).filter(|&record| copied.contains(&editor.record(record).variable)).collect();
+    editor.erase_records(|record| repeated.contains(&record));
+}
+
 /// Turns the front end's own temporaries, which have no lifetime markers, into values. Some are read after the frame
 /// is freed. Returns the declarations of the parameters that have no copy in the frame, such as `this`.
 fn promote_temporaries(editor: &mut Editor<'_>) -> Vec<(Record, Inst)> {
-    let is_marked = |slot: Inst| editor.users(slot).any(|user| is_lifetime_marker(editor.op(user)));
     let slots: Vec<Inst> =
-        static_slots(editor.cx, editor).map(|slot| slot.0).filter(|&slot| !is_marked(slot)).collect();
-    let (temporary, lasting): (Vec<_>, Vec<_>) =
-        declarations(editor).into_iter().partition(|&(_, slot)| !is_marked(slot));
-    let copied: FxHashSet<Md> = lasting.iter().map(|&(record, _)| editor.record(record).variable).collect();
-    let (repeated, sole): (Vec<_>, Vec<_>) =
-        temporary.into_iter().partition(|&(record, _)| copied.contains(&editor.record(record).variable));
+        static_slots(editor.cx, editor).map(|slot| slot.0).filter(|&slot| !has_lifetime(editor, slot)).collect();
     let only_value = |slot: Inst| {
         let mut writers = editor.users(slot).filter(|&user| !matches!(editor.op(user), Op::Load(_)));
         let store =
             writers.next().filter(|&store| matches!(editor.op(store), Op::Store(_)) && writers.next().is_none())?;
         editor.operand(store, 0).as_inst().filter(|&value| editor.op(value) == Op::Param)
     };
-    let parameters = sole.into_iter().filter_map(|(record, slot)| Some((record, only_value(slot)?))).collect();
-    editor.erase_records(|record| repeated.iter().any(|entry| entry.0 == record));
+    let declared = declarations(editor).into_iter().filter(|(_, slot)| slots.binary_search(slot).is_ok());
+    let parameters = declared.filter_map(|(record, slot)| Some((record, only_value(slot)?))).collect();
     sroa::promote_slots(editor, &slots);
     parameters
 }

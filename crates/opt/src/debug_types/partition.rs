@@ -37,7 +37,9 @@ impl Partition {
         groups.iter().for_each(|group| self.split_off(class, group.iter().map(|seen| seen[0].0)));
         let parts = || [class].into_iter().chain(first_new..self.runs.len());
         let largest = parts().max_by_key(|&part| self.runs[part].len());
-        parts().filter(|&part| Some(part) != largest).for_each(|part| moved.extend(&self.order[self.runs[part].clone()]));
+        parts()
+            .filter(|&part| Some(part) != largest)
+            .for_each(|part| moved.extend(&self.order[self.runs[part].clone()]));
     }
 }
 
@@ -104,7 +106,8 @@ mod tests {
             let start = canonical(&(0..count).map(|_| random.u32(..12) == 0).collect::<Vec<_>>());
             let mut expected = start.clone();
             for _ in 0..count {
-                let look = |node: usize| (expected[node], edges[node].iter().map(|&to| expected[to as usize]).collect());
+                let look =
+                    |node: usize| (expected[node], edges[node].iter().map(|&to| expected[to as usize]).collect());
                 expected = canonical(&(0..count as usize).map(look).collect::<Vec<(u32, Vec<u32>)>>());
             }
             let mut referrers = vec![Vec::new(); count as usize];
