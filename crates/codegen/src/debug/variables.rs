@@ -304,6 +304,14 @@ impl Collector<'_, '_> {
                 let number = unit.cx.as_signed(value).filter(|_| ty != Type::I1).unwrap_or(bits as i64);
                 return Some(Source::Fixed(self.contents.integer(number, bytes, width)));
             }
+            // A complex number, or another few plain numbers.
+            (_, Some(Constant::Aggregate(members))) if bytes <= 16 && unit.cx.is_aggregate(ty) => {
+                let bits = (0..).zip(members).try_fold(0, |all, (index, &member)| match unit.cx.constant(member)? {
+                    Constant::Int(bits) | Constant::Float(bits) => Some(all | bits << (8 * unit.cx.member_offset(ty, index))),
+                    _ => None,
+                })?;
+                Operand::Constant { words: [bits as u64, (bits >> 64) as u64], bytes: bytes as u8 }
+            }
             (_, Some(Constant::Zero)) if bytes <= 16 => Operand::Constant { words: [0; 2], bytes: bytes.max(8) as u8 },
             (_, Some(Constant::Expr(ir::ConstExpr { op: Op::IntToPtr, operands, .. }))) => {
                 return Some(Source::Fixed(self.contents.integer(

@@ -323,7 +323,9 @@ impl<'a> UnitWriter<'a, '_> {
     /// A reference, unless the node is of a kind that has no entry.
     #[inline]
     pub(super) fn reference(&mut self, attribute: DwAt, target: Option<Md>) {
-        if let Some(target) = target.filter(|&target| self.cx.node(target).and_then(tag_of).is_some()) {
+        if let Some(&(_, offset)) = self.stand_ins.iter().find(|stand_in| Some(stand_in.0) == target) {
+            self.out.reference_to_offset(attribute, offset);
+        } else if let Some(target) = target.filter(|&target| self.cx.node(target).and_then(tag_of).is_some()) {
             self.out.reference(attribute, Referent::Node(target));
         }
     }

@@ -12,7 +12,7 @@ use super::entries::Referent;
 use super::walk::Task;
 use crate::Version;
 use crate::expression::Code;
-use crate::function::{CallSite, Whereabouts};
+use crate::function::{CallSite, Local, Whereabouts};
 use crate::locations::Location;
 use crate::node::node_at;
 use crate::scopes::{ROOT, ScopeIndex};
@@ -104,18 +104,15 @@ impl<'a> UnitWriter<'a, '_> {
         for position in members {
             let md = self.outline.member(position);
             if let Some(node) = self.cx.node(md).filter(|node| is_local(node)) {
-                self.local(function_index, md, node, is_copy);
+                self.local(function_index, scope, md, node, is_copy);
             }
         }
         calls.iter().for_each(|call| self.call(function_index, call));
     }
 
-    fn local(&mut self, function: u32, md: Md, node: &'a Node, is_copy: bool) {
+    pub(super) fn whereabouts(&mut self, function: u32, local: Option<&Local>) {
         let (address, function) = (self.function_addresses[function as usize], self.functions[function as usize].1);
-        let position = std::mem::take(&mut self.outline[md].local).checked_sub(1);
-        let tag = tag_of(node).unwrap_or(DW_TAG_variable);
-        let offset = self.out.begin(tag);
-        match position.map(|position| &function.locals[position as usize].whereabouts) {
+        match local.map(|local| &local.whereabouts) {
             None | Some(Whereabouts::Variable(Location::Nowhere)) => {}
             Some(Whereabouts::Variable(Location::Single(range))) => {
                 self.out.expression(DW_AT_location, &function.code, range.clone())
@@ -125,6 +122,16 @@ impl<'a> UnitWriter<'a, '_> {
             }
             Some(&Whereabouts::Label(offset)) => self.out.code_address(DW_AT_low_pc, address, offset),
         }
+    }
+
+    fn local(&mut self, function: u32, scope: ScopeIndex, md: Md, node: &'a Node, is_copy: bool) {
+        let may_need_type = is_copy && self.outline.has_variable_bounds;
+        let own_type = may_need_type.then(|| self.copy_of_type(function, scope, node)).flatten();
+        let position = std::mem::take(&mut self.outline[md].local).checked_sub(1);
+        let tag = tag_of(node).unwrap_or(DW_TAG_variable);
+        let (offset, locals) = (self.out.begin(tag), &self.functions[function as usize].1.locals);
+        self.whereabouts(function, position.map(|position| &locals[position as usize]));
+        own_type.into_iter().for_each(|offset| self.out.reference_to_offset(DW_AT_type, offset));
         if is_copy {
             self.out.reference(DW_AT_abstract_origin, Referent::Node(md));
         } else {

@@ -8,6 +8,7 @@ mod functions;
 mod globals;
 mod outline;
 mod tables;
+mod variable_bounds;
 mod walk;
 
 use gimli::constants::*;
@@ -65,6 +66,7 @@ pub fn write_debug_info(
             globals: global_places.of_unit(node),
             tasks: Vec::new(),
             index_type: None,
+            stand_ins: Vec::new(),
         };
         writer.write(object, node, &follows);
         let sequences: Vec<_> = functions.iter().map(|(place, function)| (*place, &function.lines)).collect();
@@ -85,6 +87,8 @@ struct UnitWriter<'a, 'w> {
     tasks: Vec<walk::Task>,
     /// The offset of the type of array indices.
     index_type: Option<u32>,
+    /// While a type is being copied: the entries that references to these nodes go to instead.
+    stand_ins: Vec<(Md, u32)>,
 }
 
 impl<'a> UnitWriter<'a, '_> {

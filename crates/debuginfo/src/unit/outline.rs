@@ -41,6 +41,8 @@ pub struct Outline<'a> {
     /// Functions that share their subprogram with an earlier one.
     pub further_copies: Vec<u32>,
     pub has_arrays: bool,
+    /// Whether some type has a bound or a length in a local variable.
+    pub has_variable_bounds: bool,
 }
 
 impl<'a> Outline<'a> {
@@ -54,6 +56,7 @@ impl<'a> Outline<'a> {
             code_offsets: Vec::new(),
             further_copies: Vec::new(),
             has_arrays: false,
+            has_variable_bounds: false,
         }
     }
 
@@ -63,7 +66,7 @@ impl<'a> Outline<'a> {
         }
         self.members.clear();
         self.further_copies.clear();
-        self.has_arrays = false;
+        (self.has_arrays, self.has_variable_bounds) = (false, false);
         self.code_offsets = vec![0; functions.len()];
         for (index, (_, function)) in (0..).zip(functions) {
             let facts = &mut self[function.subprogram];
@@ -137,6 +140,8 @@ impl<'a> Outline<'a> {
                     }
                 }
                 self.has_arrays |= matches!(kind, NodeKind::Subrange | NodeKind::GenericSubrange);
+                self.has_variable_bounds |= matches!(kind, NodeKind::Subrange | NodeKind::GenericSubrange | NodeKind::StringType)
+                    && super::variable_bounds::variables_in(self.cx, node).next().is_some();
                 if has_one_place(node) {
                     self.add_to_scope(md, node);
                 }
