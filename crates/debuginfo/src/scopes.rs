@@ -55,7 +55,9 @@ impl Scopes {
     /// `scope`, and those around it in the same copy of its function.
     pub fn outwards(&self, scope: ScopeIndex) -> impl Iterator<Item = ScopeIndex> {
         std::iter::successors(Some(scope), |&scope| {
-            Some(&self.list[scope as usize]).filter(|data| scope != ROOT && data.call_site.is_none()).map(|data| data.parent)
+            Some(&self.list[scope as usize])
+                .filter(|data| scope != ROOT && data.call_site.is_none())
+                .map(|data| data.parent)
         })
     }
 

@@ -5,11 +5,13 @@
 //! by a volatile store that later passes must keep and that nothing waits for, and only a debugger reads it.
 
 mod prune;
+mod values;
 
 use limpid_analysis::strip_offsets;
 use limpid_ir::*;
 pub(crate) use prune::{prune_early, prune_late};
 use rustc_hash::FxHashMap;
+pub(crate) use values::keep_values;
 
 /// Larger variables seldom become registers, and writing them twice would gain nothing.
 const LARGEST: u64 = 256;
@@ -83,7 +85,7 @@ fn accesses(editor: &Editor<'_>, variable: Inst) -> Option<Vec<Inst>> {
 }
 
 fn add_working_copy(editor: &mut Editor<'_>, home: Inst, accesses: &[Inst]) {
-    let (cx, mut copies) = (editor.cx, FxHashMap::<Value, Value>::default());
+    let mut copies = FxHashMap::<Value, Value>::default();
     let duplicate = |editor: &mut Editor<'_>, inst: Inst, copies: &FxHashMap<Value, Value>| {
         let operands: Vec<Value> =
             editor.operands(inst).iter().map(|operand| *copies.get(operand).unwrap_or(operand)).collect();
@@ -111,6 +113,11 @@ fn add_working_copy(editor: &mut Editor<'_>, home: Inst, accesses: &[Inst]) {
             }
         }
     }
+    mark_as_home(editor, home);
+}
+
+fn mark_as_home(editor: &mut Editor<'_>, home: Inst) {
+    let cx = editor.cx;
     let name = cx.intern_metadata(Metadata::String(ANNOTATION.into()));
     let annotation = cx.intern_metadata(Metadata::Node(Node::tuple([Some(name)])));
     editor.set_attachments(home, cx.with_attachment(editor.attachments(home), MdKind::ANNOTATION, Some(annotation)));

@@ -51,6 +51,7 @@ function_passes! {
     TRAMPOLINES "bypass-trampolines" crate::trampolines::bypass_trampolines,
     SINK "sink" sink::sink,
     HOME_SLOTS "home-slots" crate::home_slots::run,
+    VALUE_HOMES "value-homes" crate::home_slots::keep_values,
     PRUNE_HOMES_EARLY "prune-home-slots-early" crate::home_slots::prune_early,
     PRUNE_HOMES "prune-home-slots" crate::home_slots::prune_late,
     REDUNDANT_RECORDS "redundant-dbg-inst-elim" crate::debug_records::remove_redundant,

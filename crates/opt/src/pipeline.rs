@@ -16,6 +16,9 @@ pub fn optimize(module: &mut Module, options: &Options) {
     let runner = Runner::new(options);
     crate::debug_types::merge_if_repeated(module);
     crate::coroutines::lower(module);
+    if matches!(options.level, Level::O0 | Level::Og) {
+        edit_each(module, |editor| runner.insist(editor, VALUE_HOMES));
+    }
     if options.level == Level::O0 {
         inline_required(module, &runner);
         edit_each(module, |editor| runner.insist(editor, LOWER_HINTS));

@@ -306,10 +306,13 @@ impl Collector<'_, '_> {
             }
             // A complex number, or another few plain numbers.
             (_, Some(Constant::Aggregate(members))) if bytes <= 16 && unit.cx.is_aggregate(ty) => {
-                let bits = (0..).zip(members).try_fold(0, |all, (index, &member)| match unit.cx.constant(member)? {
-                    Constant::Int(bits) | Constant::Float(bits) => Some(all | bits << (8 * unit.cx.member_offset(ty, index))),
-                    _ => None,
-                })?;
+                let bits =
+                    (0..).zip(members).try_fold(0, |all, (index, &member)| match unit.cx.constant(member)? {
+                        Constant::Int(bits) | Constant::Float(bits) => {
+                            Some(all | bits << (8 * unit.cx.member_offset(ty, index)))
+                        }
+                        _ => None,
+                    })?;
                 Operand::Constant { words: [bits as u64, (bits >> 64) as u64], bytes: bytes as u8 }
             }
             (_, Some(Constant::Zero)) if bytes <= 16 => Operand::Constant { words: [0; 2], bytes: bytes.max(8) as u8 },

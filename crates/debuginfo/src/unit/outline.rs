@@ -140,8 +140,9 @@ impl<'a> Outline<'a> {
                     }
                 }
                 self.has_arrays |= matches!(kind, NodeKind::Subrange | NodeKind::GenericSubrange);
-                self.has_variable_bounds |= matches!(kind, NodeKind::Subrange | NodeKind::GenericSubrange | NodeKind::StringType)
-                    && super::variable_bounds::variables_in(self.cx, node).next().is_some();
+                self.has_variable_bounds |=
+                    matches!(kind, NodeKind::Subrange | NodeKind::GenericSubrange | NodeKind::StringType)
+                        && super::variable_bounds::variables_in(self.cx, node).next().is_some();
                 if has_one_place(node) {
                     self.add_to_scope(md, node);
                 }

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::salvage::{dwarf, split_fragment};
 use crate::*;
 
 impl Context {
@@ -77,6 +78,17 @@ impl Editor<'_> {
         // Compaction looks for parameters among this many instructions, and numbers those it finds from zero.
         self.func.param_count = inst.as_u32() + 1;
         self.compact();
+    }
+
+    /// Repeats what `record` says just before `next`, where `slot` holds its value.
+    pub fn describe_through(&mut self, record: Record, slot: Inst, next: Inst) {
+        let old = self.record(record);
+        let (computation, fragment) = split_fragment(old.expression.map_or(&[][..], |md| self.cx.expression(md)));
+        let load = [dwarf::DEREF];
+        let last = if old.kind == RecordKind::Declare { &load[..] } else { &[] };
+        let expression = Some(self.cx.intern_expression(&[&load, computation, last, fragment].concat()));
+        let values = smallvec::smallvec![slot.into()];
+        self.add_record(next, DebugRecord { kind: RecordKind::Value, expression, values, ..old.clone() }, false);
     }
 
     /// Declares that the variable of `record` lives at `address` for its whole scope.
