@@ -85,6 +85,8 @@ pub fn run(module: &mut Module, pass: &str, options: &Options) -> Result<()> {
             }
         }
         ("print", "cycles") => print_each(module, reports::cycles)?,
+        ("print", "scops") => print_each(module, |cx, body| reports::regions(cx, body, limpid_opt::print_scops))?,
+        ("print", "delicm") => print_each(module, |cx, body| reports::regions(cx, body, limpid_opt::print_delicm))?,
         ("print", "uniformity") => print_each(module, reports::uniformity)?,
         _ => limpid_opt::run_passes_with(module, pass, options).map_err(|error| anyhow!("{error}"))?,
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use limpid_analysis::Uniformity;
 use limpid_graph::{Block, Cfg, Cycle, CycleInfo, DomTree};
-use limpid_ir::{Context, Function, Inst};
+use limpid_ir::{Context, Editor, Function, Inst};
 use limpid_ir_text::FunctionText;
 
 pub fn function_name(cx: &Context, function: &Function) -> String {
@@ -62,6 +62,27 @@ pub fn machine_cycles(function: &limpid_mir_text::MachineFunction) -> String {
     let tree =
         (!function.func.layout.is_empty()).then(|| cycle_tree(&function.func, |block| function.block_name(block)));
     format!("MachineCycleInfo for function: {}\n{}", function.name, tree.unwrap_or_default())
+}
+
+struct Naming<'a>(FunctionText<'a>);
+
+impl limpid_opt::Names for Naming<'_> {
+    fn value(&mut self, value: limpid_ir::Value) -> String {
+        self.0.operand(value)
+    }
+
+    fn block(&mut self, block: Block) -> String {
+        self.0.block(block)
+    }
+}
+
+/// Runs one of the polyhedral optimizer's printers.
+pub fn regions(
+    cx: &Context,
+    function: &Function,
+    print: fn(&Editor<'_>, &mut dyn limpid_opt::Names) -> String,
+) -> String {
+    print(&Editor::new(cx, &mut function.clone()), &mut Naming(FunctionText::new(cx, function)))
 }
 
 pub fn cycles(cx: &Context, function: &Function) -> String {

@@ -72,7 +72,7 @@ fn unused_name(cx: &Context, name: &[u8]) -> Vec<u8> {
 }
 
 /// Declares a local function of the kind that a frame points to.
-fn add_continuation(cx: &mut Context, name: &[u8], header: FunctionHeader) -> Global {
+pub(crate) fn add_continuation(cx: &mut Context, name: &[u8], header: FunctionHeader) -> Global {
     let signature = cx.function_type(Type::VOID, &[Type::PTR], false);
     let data = GlobalData::new(&unused_name(cx, name), signature, GlobalKind::Function(header));
     cx.add_global(GlobalData { linkage: Linkage::Internal, ..data })

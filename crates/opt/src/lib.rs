@@ -18,6 +18,7 @@ mod loops;
 mod lower_switch;
 mod merge_stores;
 mod module;
+mod nests;
 mod passes;
 mod pipeline;
 mod rules;
@@ -37,6 +38,7 @@ use std::sync::Arc;
 
 use limpid_analysis::Machine;
 use limpid_ir::{AttrSet, Context, Function, Global};
+pub use nests::{Names, NestRemarks, Outcome, Remark, print_delicm, print_scops};
 pub use passes::{UnknownPass, pass_names, run_passes, run_passes_with};
 pub use pipeline::optimize;
 
@@ -69,6 +71,9 @@ pub struct Options {
     pub processors: Option<Processors>,
     pub keeps_loops_scalar: bool,
     pub keeps_straight_code_scalar: bool,
+    /// At `-O2` and `-O3`, shares parallel loops among the threads of the OpenMP runtime.
+    pub parallel_loops: bool,
+    pub nest_remarks: Option<NestRemarks>,
 }
 
 impl Options {

@@ -32,6 +32,7 @@ function_passes! {
     DCE "dce" dead_code::remove_dead_code,
     DSE "dse" dead_stores::remove_dead_stores,
     THREAD "jump-threading" jump_threading::thread_jumps,
+    NESTS "loop-nests" crate::nests::optimize_nests [options],
     CANONICAL_LOOPS "loop-simplify" loops::canonicalize,
     ROTATE "loop-rotate" loops::rotate,
     LICM "licm" loops::hoist_invariants,
@@ -60,6 +61,9 @@ function_passes! {
     LOWER_SWITCH "lower-switch" crate::lower_switch::lower_switches,
     FIX_IRREDUCIBLE "fix-irreducible" crate::fix_irreducible::fix_irreducible,
 }
+
+/// It has no name of its own, since it leaves markers that only the pipeline removes.
+pub(crate) const NESTS_FOR_THREADS: Pass = Pass { run: crate::nests::optimize_nests_for_threads, ..NESTS };
 
 type ModulePass = fn(&mut Module, &Runner<'_>);
 

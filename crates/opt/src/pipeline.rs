@@ -35,6 +35,9 @@ pub fn optimize(module: &mut Module, options: &Options) {
         dead_globals::drop_borrowed_definitions(module);
         let references = dead_globals::remove(module);
         arguments::drop_unused(module, &references);
+        if uses_threads(options) {
+            share_loops_among_threads(module, &runner);
+        }
         edit_each(module, |editor| {
             if is_optimizable(editor.cx, editor.global()) {
                 finish_function(editor, &runner);
@@ -54,7 +57,28 @@ pub(crate) fn tidy_after_inlining(editor: &mut Editor<'_>, runner: &Runner<'_>, 
     runner.run(editor, if is_urgent { &[SROA, SIMPLIFY, CLEAN_CFG] } else { &[SROA] });
 }
 
-fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
+fn uses_threads(options: &Options) -> bool {
+    options.parallel_loops && matches!(options.level, Level::O2 | Level::O3)
+}
+
+/// Optimizes loop nests ahead of the last phase, which then also sees the functions made for threads.
+fn share_loops_among_threads(module: &mut Module, runner: &Runner<'_>) {
+    edit_each(module, |editor| {
+        if is_optimizable(editor.cx, editor.global()) && editor.has_cycles() && !is_for_size(editor) {
+            prepare_for_loops(editor, runner);
+            reorder_nests(editor, runner, NESTS_FOR_THREADS);
+        }
+    });
+    crate::nests::outline_threads(module);
+}
+
+fn reorder_nests(editor: &mut Editor<'_>, runner: &Runner<'_>, pass: Pass) -> bool {
+    runner.run(editor, &[CANONICAL_LOOPS]);
+    runner.run(editor, &[pass])
+}
+
+/// Returns the count of edits after value numbering.
+fn prepare_for_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) -> usize {
     runner.run(editor, &[GVN]);
     let after_numbering = editor.edit_count();
     runner.run(editor, &[TRAMPOLINES, SROA, CLEAN_CFG]);
@@ -68,7 +92,16 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
         editor,
         if may_discard { &[DCE, FLATTEN_CFG, TAIL_RECURSION] } else { &[PRUNE_HOMES_EARLY, DCE, FLATTEN_CFG] },
     );
+    after_numbering
+}
+
+fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
+    let (after_numbering, may_discard) = (prepare_for_loops(editor, runner), runner.options.level != Level::Og);
     if editor.has_cycles() {
+        let reorders = runner.options.level == Level::O3 && !uses_threads(runner.options) && !is_for_size(editor);
+        if reorders && reorder_nests(editor, runner, NESTS) {
+            runner.run(editor, &[SIMPLIFY, CLEAN_CFG]);
+        }
         optimize_loops(editor, runner);
     }
     let has_changed = editor.edit_count() != after_numbering && runner.run(editor, &[GVN]);

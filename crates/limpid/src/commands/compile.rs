@@ -42,6 +42,9 @@ pub struct CodeArguments {
     /// Puts each variable in a section of its own.
     #[arg(long)]
     data_sections: bool,
+    /// Shares parallel loops among threads. The program must then be linked with an OpenMP runtime.
+    #[arg(long)]
+    fparallel_loops: bool,
     /// Checks the compiler's own work, for finding its bugs.
     #[arg(long, alias = "verify-machineinstrs", hide = true)]
     check: bool,
@@ -63,6 +66,7 @@ impl CodeArguments {
     pub fn settings(&self) -> Settings {
         let mut settings = Settings::for_command(self.level);
         settings.optimizer = self.debugging.options(self.level);
+        settings.optimizer.parallel_loops = self.fparallel_loops;
         settings.check |= self.check;
         settings.code.cpu = self.mcpu.clone();
         settings.code.features = (!self.mattr.is_empty()).then(|| self.mattr.join(","));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use crate::explain::divergence::Report;
-use crate::explain::variables;
+use crate::explain::{loops, variables};
 use crate::pipeline::{name_file, parse_level};
 use crate::{Input, Level, Settings, output};
 
@@ -13,6 +13,17 @@ use crate::{Input, Level, Settings, output};
 pub enum Topic {
     /// Shows where the threads of a GPU kernel go different ways, and why.
     Divergence(Arguments),
+    /// Shows what was done to each loop, or why nothing was and what would help.
+    Loops {
+        #[command(flatten)]
+        arguments: Arguments,
+        /// The optimization level: 0, g, 1, 2, 3 or s.
+        #[arg(short = 'O', default_value = "3", value_parser = parse_level)]
+        level: Level,
+        /// Shares parallel loops among threads.
+        #[arg(long)]
+        fparallel_loops: bool,
+    },
     /// Shows where each variable lives at each source line, and what lost it where it is gone.
     Variables {
         #[command(flatten)]
@@ -56,6 +67,7 @@ impl Topic {
     pub fn execute(self) -> Result<()> {
         match self {
             Topic::Divergence(arguments) => explain_divergence(&arguments),
+            Topic::Loops { arguments, level, fparallel_loops } => explain_loops(&arguments, level, fparallel_loops),
             Topic::Variables { arguments, level } => explain_variables(&arguments, level),
         }
     }
@@ -78,6 +90,23 @@ fn explain_divergence(arguments: &Arguments) -> Result<()> {
         Format::Html => report.html(&name),
     };
     output::write(&arguments.output, text.as_bytes())
+}
+
+fn explain_loops(arguments: &Arguments, level: Level, parallel_loops: bool) -> Result<()> {
+    let print = match arguments.format() {
+        Format::Text => loops::Report::text,
+        Format::Json => loops::Report::json,
+        Format::Html => bail!("loops are explained as text or JSON, but not as HTML"),
+    };
+    let (module, name) = (Input::read(&arguments.input)?.load_for_target(None)?, arguments.input.display());
+    let mut settings = Settings::new(level);
+    settings.optimizer.parallel_loops = parallel_loops;
+    let mut report = loops::Report::new(module, &settings);
+    if let Some(wanted) = &arguments.function {
+        report.functions.retain(|function| function.name == *wanted);
+        ensure!(!report.functions.is_empty(), "{name}: no function called '{wanted}' has loops of its own");
+    }
+    output::write(&arguments.output, print(&report).as_bytes())
 }
 
 fn explain_variables(arguments: &Arguments, level: Level) -> Result<()> {

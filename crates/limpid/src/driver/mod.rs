@@ -28,10 +28,23 @@ pub fn main(language: Language) -> ExitCode {
     process::run(language.driver(), std::panic::AssertUnwindSafe(|| drive(language, jobserver.as_ref())))
 }
 
+/// No front end knows `-fparallel-loops`, so it travels through their plans as this macro.
+const PARALLEL_LOOPS: &str = "__LIMPID_PARALLEL_LOOPS__";
+
 /// The arguments for the front end's driver.
 fn arguments(language: Language) -> Vec<OsString> {
     let mode = (language == Language::Cxx).then(|| "--driver-mode=g++".into());
-    mode.into_iter().chain(std::env::args_os().skip(1)).collect()
+    let mut arguments: Vec<OsString> = mode.into_iter().chain(std::env::args_os().skip(1)).collect();
+    let choices =
+        arguments.extract_if(.., |argument| argument == "-fparallel-loops" || argument == "-fno-parallel-loops");
+    if choices.last().is_some_and(|choice| choice == "-fparallel-loops") {
+        let links = !arguments
+            .iter()
+            .any(|argument| ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"].iter().any(|stop| argument == stop));
+        arguments.push(format!("-D{PARALLEL_LOOPS}").into());
+        arguments.extend(links.then(|| "-Wl,--push-state,--as-needed,-lgomp,--pop-state".into()));
+    }
+    arguments
 }
 
 fn drive(language: Language, jobserver: Option<&jobserver::Client>) -> Result<ExitCode> {

@@ -135,6 +135,7 @@ impl<'a> Translation<'a> {
         let level =
             job.arguments.iter().rev().find_map(|argument| parse_level(argument.to_str()?.strip_prefix("-O")?).ok());
         let mut settings = Settings::for_command(level.unwrap_or(Level::O0));
+        settings.optimizer.parallel_loops = job.arguments.iter().any(|argument| argument == super::PARALLEL_LOOPS);
         let code = &mut settings.code;
         code.assembly = self.product == Product::Assembly;
         code.function_sections = job.has("-ffunction-sections");

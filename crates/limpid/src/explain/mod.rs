@@ -2,5 +2,6 @@
 
 pub mod divergence;
 mod divergence_page;
+pub mod loops;
 mod source;
 pub mod variables;

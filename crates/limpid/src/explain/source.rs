@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use limpid_ir::{Context, Field, Function, Inst, Md};
+use limpid_ir::{Context, Field, Function, Inst, Location, Md};
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -25,7 +25,10 @@ pub struct Sources(BTreeMap<String, Vec<String>>);
 impl Sources {
     /// The place of `inst` in the function's own file: for code inlined from a header, that of the call.
     pub fn place(&mut self, cx: &Context, function: &Function, inst: Inst) -> Option<Place> {
-        let location = function.location(function.loc(inst)?);
+        self.locate(cx, function.location(function.loc(inst)?))
+    }
+
+    pub fn locate(&mut self, cx: &Context, location: &Location) -> Option<Place> {
         let calls = std::iter::successors(location.inlined_at.and_then(|call| cx.node(call)), |call| {
             cx.node(call.reference(Field::InlinedAt)?)
         });

@@ -1,0 +1,192 @@
+//! DeLICM: keeps scalars in an array element that is about to be overwritten.
+//!
+//! An accumulator in a register serializes the loops around it, and the same accumulator in `C[i][j]` does not.
+//! A set of scalars may share an element if, within one iteration of the innermost loop that the element's subscripts
+//! mention, each read finds its own value there, and the element ends up with its own. That is decided by following
+//! which of them the element is known to hold, so a copy between two of them is no conflict.
+
+use limpid_ir::Value;
+use limpid_presburger::Budget;
+
+use crate::obstacle::Result;
+use crate::scop::*;
+use crate::vars;
+
+/// Which values the element is known to hold: a bit for each scalar of a mapping, then for some fixed values, and [`OWN`].
+type Contents = u64;
+/// The value that the element has in the original program.
+const OWN: Contents = 1 << 63;
+const MAX_SCALARS: usize = 32;
+
+/// Scalars that now live in the element that `store` writes.
+pub struct Mapping {
+    pub store: StatementId,
+    pub target: Access,
+    pub scalars: Vec<ArrayId>,
+}
+
+/// How an access relates to the target and the scalars of a mapping.
+#[derive(Clone, Copy)]
+enum Touch {
+    Nothing,
+    Exactly(Contents),
+    /// It may or may not be the target.
+    Perhaps,
+}
+
+/// With `is_selective`, only scalars that span a loop or start as the element are mapped.
+pub fn map_scalars(scop: &mut Scop, is_selective: bool, budget: &Budget) -> Result<Vec<Mapping>> {
+    let mut mappings = Vec::new();
+    for store in scop.statement_ids() {
+        let target = scop.statement(store).write.clone();
+        let mentioned = target.element.subscripts().iter().flat_map(|subscript| subscript.vars());
+        let Some(scope) = mentioned.filter_map(vars::as_iterator).max() else { continue };
+        let candidates = candidates(scop, store, scope);
+        if candidates.is_empty() {
+            continue;
+        }
+        let trial = Trial::new(scop, &target, scope, budget)?;
+        let mut scalars = candidates.clone();
+        if !trial.admits(&scalars)? {
+            scalars.clear();
+            for candidate in candidates {
+                scalars.push(candidate);
+                if !trial.admits(&scalars)? {
+                    scalars.pop();
+                }
+            }
+        }
+        let spans_loop = |&scalar: &ArrayId| {
+            let depth = scop.common_loops(scop.accessors(scalar)).len();
+            scop.accessors(scalar).any(|id| scop.place_of(id).loops.len() > depth) || trial.copies_target(scalar)
+        };
+        if scalars.is_empty() || (is_selective && !scalars.iter().any(spans_loop)) {
+            continue;
+        }
+        for id in scalars.iter().flat_map(|&scalar| scop.accessors(scalar)).collect::<Vec<_>>() {
+            let mut statement = scop.statement(id).clone();
+            let mapped = statement.accesses_mut().filter(|access| scalars.contains(&access.element.array));
+            mapped.for_each(|access| *access = target.clone());
+            scop.replace(id, Some(statement));
+        }
+        mappings.push(Mapping { store, target, scalars });
+    }
+    Ok(mappings)
+}
+
+/// The scalars of the right type that live within `scope` and flow into `store`, nearest first.
+fn candidates(scop: &Scop, store: StatementId, scope: LoopId) -> Vec<ArrayId> {
+    let (ty, mut found) = (scop.statement(store).write.ty, Vec::new());
+    let mut pending = std::collections::VecDeque::from([store]);
+    while let Some(id) = pending.pop_front() {
+        for read in scop.statement(id).reads.iter().filter(|read| read.ty == ty) {
+            let array = read.element.array;
+            let is_inside = || scop.common_loops(scop.accessors(array)).contains(&scope);
+            if scop.arrays[array].is_scalar() && found.len() < MAX_SCALARS && !found.contains(&array) && is_inside() {
+                found.push(array);
+                pending.extend(&scop.chain(array).writers);
+            }
+        }
+    }
+    found
+}
+
+/// Tries sets of scalars on one element.
+struct Trial<'a> {
+    scop: &'a Scop,
+    budget: &'a Budget,
+    /// The places of the scope, which are consecutive, with the header first.
+    places: std::ops::Range<PlaceId>,
+    /// The statements of the scope, with how each of their accesses touches the target.
+    statements: Vec<(&'a Statement, Vec<Touch>)>,
+    /// The fixed values that those statements write.
+    fixed: Vec<Value>,
+}
+
+impl<'a> Trial<'a> {
+    fn new(scop: &'a Scop, target: &Access, scope: LoopId, budget: &'a Budget) -> Result<Self> {
+        let is_inside = |place: &Place| place.loops.contains(&scope);
+        let first = scop.places.iter().position(is_inside).unwrap_or(0);
+        let places = first..first + scop.places[first..].iter().take_while(|place| is_inside(place)).count();
+        let mut statements = Vec::new();
+        for (id, statement) in scop.statements().filter(|entry| places.contains(&entry.1.place)) {
+            let touch = |access: &Access| {
+                Ok(match (&access.element, access.ty) == (&target.element, target.ty) {
+                    true => Touch::Exactly(OWN),
+                    false
+                        if access.element.may_overlap(&target.element, scop.place_of(id).domain.parts(), budget)? =>
+                    {
+                        Touch::Perhaps
+                    }
+                    false => Touch::Nothing,
+                })
+            };
+            statements.push((statement, statement.accesses().map(touch).collect::<Result<_>>()?));
+        }
+        let written = |(statement, _): &(&Statement, _)| {
+            if let Node::Fixed(value) = statement.nodes[statement.result] { Some(value) } else { None }
+        };
+        let fixed = statements.iter().filter_map(written).take(OWN.ilog2() as usize - MAX_SCALARS).collect();
+        Ok(Trial { scop, budget, places, statements, fixed })
+    }
+
+    /// Whether `scalar` is somewhere given the target's value.
+    fn copies_target(&self, scalar: ArrayId) -> bool {
+        self.statements.iter().any(|(statement, touches)| {
+            statement.write.element.array == scalar && touches.iter().any(|touch| matches!(touch, Touch::Exactly(_)))
+        })
+    }
+
+    fn admits(&self, scalars: &[ArrayId]) -> Result<bool> {
+        let places = &self.scop.places;
+        // Contents only shrink from round to round, so a read that fails in any round fails in the last.
+        let mut at_end = vec![Contents::MAX; places.len()];
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            self.budget.spend(self.places.len() + self.statements.len())?;
+            let mut statements = self.statements.iter().peekable();
+            for place in self.places.clone().filter(|&place| !places[place].domain.parts().is_empty()) {
+                let joined =
+                    places[place].predecessors.iter().fold(Contents::MAX, |all, &earlier| all & at_end[earlier]);
+                let mut contents = Some(if place == self.places.start { OWN } else { joined });
+                while let Some((statement, touches)) = statements.next_if(|entry| entry.0.place == place) {
+                    contents = contents.and_then(|before| self.run(statement, touches, scalars, before));
+                }
+                let Some(contents) = contents else { return Ok(false) };
+                has_changed |= std::mem::replace(&mut at_end[place], contents) != contents;
+            }
+        }
+        let leaving = (0..places.len()).filter(|place| *place == self.places.start || !self.places.contains(place));
+        Ok(leaving.flat_map(|place| &places[place].predecessors).all(|&last| at_end[last] & OWN != 0))
+    }
+
+    /// What the element holds after `statement`. `None` if the statement would read a wrong value.
+    fn run(&self, statement: &Statement, touches: &[Touch], scalars: &[ArrayId], before: Contents) -> Option<Contents> {
+        let touch = |position: usize, access: &Access| match scalars
+            .iter()
+            .position(|&scalar| scalar == access.element.array)
+        {
+            Some(bit) => Touch::Exactly(1 << bit),
+            None => touches[position],
+        };
+        let is_result = |&value: &Value| matches!(statement.nodes[statement.result], Node::Fixed(own) if own == value);
+        let fixed: Contents = self.fixed.iter().position(is_result).map_or(0, |bit| 1 << (MAX_SCALARS + bit));
+        let mut is_copy = before & fixed != 0;
+        for (position, read) in statement.reads.iter().enumerate() {
+            match touch(position, read) {
+                Touch::Nothing => {}
+                Touch::Perhaps => (before & OWN != 0).then_some(())?,
+                Touch::Exactly(value) => {
+                    (before & value != 0).then_some(())?;
+                    is_copy |= matches!(statement.nodes[statement.result], Node::Read(copied) if copied == position);
+                }
+            }
+        }
+        Some(match touch(statement.reads.len(), &statement.write) {
+            Touch::Nothing => before,
+            Touch::Perhaps => before & OWN,
+            Touch::Exactly(value) if is_copy => before | value,
+            Touch::Exactly(value) => value | fixed,
+        })
+    }
+}

@@ -1,0 +1,370 @@
+//! The cost model: which loop a component should get next, judged by how its accesses move and what it waits for.
+
+use limpid_presburger::{Affine, Constraint, Var};
+
+use super::group::{Group, Piece};
+use super::lanes::{Level, Shape};
+use super::traits::Motion;
+use super::tree::Tree;
+use super::{Change, Plan, Scheduler};
+use crate::obstacle::Result;
+use crate::scop::Element;
+use crate::vars;
+
+/// A nest with fewer iterations than this is better unrolled.
+const MIN_ITERATIONS: i64 = 512;
+/// How many rows of a matrix are read at once. Prefetchers follow about this many streams.
+const STREAMS: i64 = 8;
+/// How many values of a scalar are kept when the loop that it was private to moves inwards.
+const EXPANDED_LENGTH: i64 = 1024;
+/// Independent chains of arithmetic that keep the floating-point units busy.
+const CHAINS: i64 = 8;
+const TRANSPOSITION_TILE: i64 = 32;
+
+/// How many of some accesses move to an adjacent element with `var`, and how many stride. A write counts twice.
+fn count_motions<'e>(accesses: impl IntoIterator<Item = &'e (&'e Element, bool)>, var: Var) -> (usize, usize) {
+    accesses.into_iter().fold((0, 0), |(adjacent, strided), (element, is_write)| match element.motion(var) {
+        Motion::Still => (adjacent, strided),
+        Motion::Adjacent(_) => (adjacent + 1 + usize::from(*is_write), strided),
+        Motion::Strided => (adjacent, strided + 1 + usize::from(*is_write)),
+    })
+}
+
+fn others(piece: &Piece, var: Var) -> Vec<Var> {
+    piece.free.iter().copied().filter(|&other| other != var).collect()
+}
+
+impl Scheduler<'_> {
+    /// A cheap test, before any dependence is known.
+    pub(super) fn may_gain(&self, group: &Group) -> bool {
+        let iterations =
+            |piece: &Piece| piece.free.iter().try_fold(1i64, |product, &var| product.checked_mul(piece.extent(var)?));
+        let is_large = |piece: &Piece| iterations(piece).is_none_or(|count| count >= MIN_ITERATIONS);
+        group.pieces.iter().any(|piece| piece.free.len() + usize::from(self.may_use_threads) > 1 && is_large(piece))
+    }
+
+    /// The iterators along which the innermost accesses would be contiguous vectors, best first.
+    fn contiguous_iterators(&self, group: &Group) -> Vec<Var> {
+        let (main, accesses) = (&group.pieces[group.main()], self.hot_accesses(group));
+        let merit = |var: Var| {
+            // What stays put in the loop that would be innermost costs nothing.
+            let innermost = others(main, var).pop()?;
+            let (adjacent, strided) = count_motions(accesses.iter().filter(|access| access.0.mentions(innermost)), var);
+            (adjacent > strided && main.is_longer_than(var, 3)).then(|| adjacent - strided)
+        };
+        let mut ranked: Vec<(usize, Var)> = main.free.iter().filter_map(|&var| Some((merit(var)?, var))).collect();
+        ranked.sort_unstable();
+        ranked.into_iter().rev().map(|entry| entry.1).collect()
+    }
+
+    /// How many elements or scalars the innermost pieces carry from one iteration of `var` to the next in registers.
+    fn carried_count(&self, group: &Group, var: Var) -> i64 {
+        let is_read = |element| group.innermost_pieces().any(|piece| piece.reads().contains(element));
+        let mut carried: Vec<&Element> = Vec::new();
+        for written in group.innermost_pieces().map(Piece::written) {
+            if !written.mentions(var) && is_read(written) && !carried.contains(&written) {
+                carried.push(written);
+            }
+        }
+        carried.len() as i64
+    }
+
+    /// Where an inner loop accumulates and another is parallel and contiguous, keeps vectors of sums in registers.
+    pub(super) fn vectorize_outer(&mut self, group: &Group) -> Plan {
+        let (main, width) = (&group.pieces[group.main()], self.width_for(group));
+        for lane in self.contiguous_iterators(group).into_iter().filter(|_| width > 1) {
+            let rest = others(main, lane);
+            let innermost = rest[rest.len() - 1];
+            let carried = self.carried_count(group, innermost);
+            let Some(row) = self.parallel_row(group, lane)?.filter(|_| carried > 0) else { continue };
+            let accesses = self.hot_accesses(group);
+            let is_reused_over = |var| {
+                accesses
+                    .iter()
+                    .any(|(element, _)| element.mentions(lane) && element.mentions(innermost) && !element.mentions(var))
+            };
+            let outer: Vec<Var> =
+                rest.iter().copied().filter(|&var| var != innermost && self.carried_count(group, var) == 0).collect();
+            if let Some(&var) =
+                outer.iter().find(|&&var| !is_reused_over(var)).or(outer.first().filter(|_| outer.len() > 1))
+                && let Some(order) = self.legal_row(group, var)?
+            {
+                return self.fix(group, &order, |this, body| this.improve(&body));
+            }
+            let streams = accesses
+                .iter()
+                .any(|(element, _)| element.mentions(lane) && element.motion(innermost) == Motion::Strided);
+            if streams
+                && rest.len() == 1
+                && main.is_longer_than(innermost, 2 * STREAMS)
+                && main.is_longer_than(lane, CHAINS * width)
+            {
+                if let Some(plan) = self.expand_along(group, lane, &row)? {
+                    return Ok(Some(plan));
+                }
+                if let Some(order) = self.legal_row(group, innermost)? {
+                    return self.tile(group, &order, STREAMS, |this, block, _| this.improve(&block));
+                }
+            }
+            let partner = match outer[..] {
+                [var] if main.is_longer_than(var, 3) && carried == 1 => self.parallel_row(group, var)?.map(|_| var),
+                _ => None,
+            };
+            let updates_memory = accesses.iter().any(|(element, is_write)| *is_write && element.mentions(innermost));
+            let vectors = match partner {
+                Some(_) => i64::from(self.machine.vector_registers) / 8 + 1,
+                None if updates_memory || !main.is_longer_than(innermost, 2 * STREAMS) && rest.len() == 1 => {
+                    (4 / carried).max(2)
+                }
+                None => (CHAINS / carried).max(1),
+            };
+            let mut shapes = vec![Shape { count: vectors * width, width }, Shape { count: width, width }];
+            shapes.dedup_by_key(|shape| shape.count);
+            let rows = [Shape { count: 4, width: 1 }];
+            let levels = partner
+                .map(|var| Level { var, shapes: &rows })
+                .into_iter()
+                .chain([Level { var: lane, shapes: &shapes }]);
+            let plan = self.jam(group, &levels.collect::<Vec<_>>())?;
+            return self.noted(plan, group, Change::OuterVectorized { lanes: vectors * width, width });
+        }
+        Ok(None)
+    }
+
+    /// Frees the scalars that are private to a parallel loop, by giving them room for a block of its iterations.
+    fn expand_along(&mut self, group: &Group, var: Var, row: &Vec<Affine>) -> Plan {
+        if !group.ties(self.scop).iter().any(|tie| tie.iterators == [var]) {
+            return Ok(None);
+        }
+        let size = group.pieces[group.main()].extent(var).map_or(EXPANDED_LENGTH, |extent| extent.min(EXPANDED_LENGTH));
+        let plan = self.tile(group, row, size, |this, mut block, start| {
+            this.expand(&mut block, &[(var, start, size)]);
+            this.improve(&block)
+        })?;
+        self.noted(plan, group, Change::Expanded)
+    }
+
+    /// Moves inwards a loop that walks along rows, where the innermost one walks down columns or cannot be vectorized.
+    pub(super) fn interchange(&mut self, group: &Group) -> Plan {
+        let (main, accesses) = (&group.pieces[group.main()], self.hot_accesses(group));
+        let innermost = main.free[main.free.len() - 1];
+        let merit = |var| {
+            let (adjacent, strided) = count_motions(&accesses, var);
+            adjacent as i64 - 2 * strided as i64
+        };
+        let best = main.free.iter().copied().filter(|&var| main.is_longer_than(var, 3)).max_by_key(|&var| merit(var));
+        let Some(best) =
+            best.filter(|&best| count_motions(&accesses, innermost).1 > 0 && merit(best) > merit(innermost).max(-1))
+        else {
+            return Ok(None);
+        };
+        let next = others(main, best)[0];
+        if next == main.free[0] {
+            return Ok(None);
+        }
+        if let Some(row) = self.parallel_row(group, best)?
+            && let Some(plan) = self.expand_along(group, best, &row)?
+        {
+            return Ok(Some(plan));
+        }
+        let Some(row) = self.legal_row(group, next)? else { return Ok(None) };
+        let plan = self.fix(group, &row, |this, body| this.distribute(&body).map(Some))?;
+        self.noted(plan, group, Change::Interchanged)
+    }
+
+    /// Improves a group, and even without a gain gives each of its components loops of its own.
+    fn distribute(&mut self, group: &Group) -> Result<Vec<Tree>> {
+        let components = group.components(self.scop, self.budget)?;
+        if group.pieces.iter().all(|piece| piece.free == group.pieces[0].free) {
+            return self.improve_or_keep(group);
+        }
+        let mut trees = Vec::new();
+        for component in components {
+            trees.extend(self.improve_or_keep(&group.select(&component))?);
+        }
+        Ok(trees)
+    }
+
+    /// Where each iteration of the innermost loop waits for the one before, runs several outer iterations at once.
+    pub(super) fn overlap_recurrences(&mut self, group: &Group) -> Plan {
+        let main = &group.pieces[group.main()];
+        let (outer, innermost) = (main.free[0], main.free[main.free.len() - 1]);
+        let carried = self.carried_count(group, innermost);
+        let is_serial =
+            group.dependences.iter().any(|dependence| dependence.carrier.map(vars::iterator) == Some(innermost));
+        if !is_serial
+            || main.free[1..main.free.len() - 1].iter().any(|&var| !main.accumulates_over(var))
+            || !main.is_longer_than(innermost, 7)
+        {
+            return Ok(None);
+        }
+        let is_written =
+            |element: &Element| group.innermost_pieces().any(|piece| piece.written().array == element.array);
+        let waits = group
+            .innermost_pieces()
+            .filter(|piece| !(piece.accumulates_over(innermost) && self.may_reassociate(piece)));
+        let latency: u32 = waits.map(|piece| self.latency(piece, &is_written)).sum();
+        let accesses = self.hot_accesses(group);
+        let mut streams: Vec<_> = accesses
+            .iter()
+            .filter(|access| access.0.mentions(outer) && access.0.mentions(innermost))
+            .map(|access| access.0.array)
+            .collect();
+        streams.sort_unstable();
+        streams.dedup();
+        if latency < 3 {
+            return Ok(None);
+        }
+        // Gathering a vector from several rows pays only where it saves slow operations, or many.
+        let operations: usize =
+            group.innermost_pieces().map(|piece| self.scop.statement(piece.statement).operations().count()).sum();
+        let width = if self.has_expensive_operation(group) || operations > 3 * accesses.len() {
+            self.width_for(group)
+        } else {
+            1
+        };
+        let count = if streams.len().max(carried as usize) > 1 { CHAINS / 2 } else { CHAINS };
+        let shapes = [Shape { count: count.max(width), width }];
+        if let Some(trees) = self.jam(group, &[Level { var: outer, shapes: &shapes }])? {
+            return self.noted(Some(trees), group, Change::Jammed { rows: shapes[0].count });
+        }
+        match main.free[..] {
+            [outer, inner] if latency >= 8 => self.wavefront(group, [outer, inner], Shape { count: CHAINS, width: 1 }),
+            _ => Ok(None),
+        }
+    }
+
+    /// Where some accesses walk along rows and others down columns in either order, works on small squares.
+    pub(super) fn tile_transposition(&mut self, group: &Group) -> Plan {
+        let (main, accesses) = (&group.pieces[group.main()], self.hot_accesses(group));
+        let &[outer, inner] = &main.free[..] else { return Ok(None) };
+        let is_transposed = |element: &Element| {
+            element.motion(inner) == Motion::Strided && matches!(element.motion(outer), Motion::Adjacent(_))
+        };
+        let is_large = main.free.iter().all(|&var| main.is_longer_than(var, 4 * TRANSPOSITION_TILE));
+        if !is_large || !accesses.iter().any(|access| is_transposed(access.0) && access.0.subscripts().len() > 1) {
+            return Ok(None);
+        }
+        let (Some(rows), Some(columns)) = (self.legal_row(group, outer)?, self.legal_row(group, inner)?) else {
+            return Ok(None);
+        };
+        let plan = self.tile_all(group, &[(rows, TRANSPOSITION_TILE), (columns, TRANSPOSITION_TILE)])?;
+        self.noted(plan, group, Change::Tiled { size: TRANSPOSITION_TILE })
+    }
+
+    /// Keeps the outermost loop, and looks for a gain inside it.
+    pub(super) fn descend(&mut self, group: &Group) -> Plan {
+        let Some(row) = self.legal_row(group, group.pieces[group.main()].free[0])? else { return Ok(None) };
+        self.fix(group, &row, |this, body| this.improve(&body))
+    }
+
+    /// Where one iteration of a loop writes what all the others read, runs those before and after it as parallel loops.
+    pub(super) fn split_at_point(&mut self, group: &Group) -> Plan {
+        let main = &group.pieces[group.main()];
+        let var = main.free[0];
+        let (Some(row), Motion::Adjacent(sign)) = (self.shared_row(group, var), main.written().motion(var)) else {
+            return Ok(None);
+        };
+        let reads = group.pieces.iter().flat_map(Piece::reads);
+        let fixed_reads = reads.filter(|read| read.array == main.written().array && !read.mentions(var));
+        let carries = |part: &Group| {
+            part.dependences.iter().any(|dependence| dependence.carrier.map(vars::iterator) == Some(var))
+        };
+        if !carries(group)
+            || main.written().width != 1
+            || !main.is_longer_than(var, 15)
+            || !self.is_legal(group, &row)?
+        {
+            return Ok(None);
+        }
+        'points: for read in fixed_reads {
+            let (Some(wanted), Some(written)) = (read.subscripts().last(), main.written().subscripts().last()) else {
+                continue;
+            };
+            let point = &(wanted - &written.without(var)) * sign;
+            let mut trees = Vec::new();
+            for limit in [
+                Constraint::less(&var.into(), &point),
+                Constraint::zero(&point - var),
+                Constraint::less(&point, &var.into()),
+            ] {
+                let part = group.restrict(&row, |_| vec![limit.clone()], group.context.clone(), self.budget)?;
+                if carries(&part) {
+                    continue 'points;
+                }
+                trees.extend(self.in_order(&part)?);
+            }
+            return self.noted(Some(trees), group, Change::Split);
+        }
+        Ok(None)
+    }
+
+    /// If the first of `components` and some after it read the same matrix, runs them on a few of its rows at a time.
+    /// Returns how many components that takes in.
+    pub(super) fn fuse(&mut self, group: &Group, components: &[Vec<usize>]) -> Result<Option<(usize, Vec<Tree>)>> {
+        const MAX_FUSED: usize = 6;
+        // The matrix that a piece goes through once, and the iterator of its rows.
+        let matrices = |index: usize| {
+            let piece = &group.pieces[index];
+            let is_swept =
+                |element: &&Element| piece.free.len() == 2 && piece.free.iter().all(|&var| element.mentions(var));
+            let rows = |element: &Element| {
+                piece
+                    .free
+                    .iter()
+                    .copied()
+                    .find(|&var| element.subscripts.is_some() && element.motion(var) == Motion::Strided)
+            };
+            let swept = self.memory_of(piece).into_iter().map(|access| access.0).filter(is_swept);
+            swept
+                .filter_map(|element| {
+                    Some((element.array, rows(element).filter(|&var| piece.is_longer_than(var, 4 * STREAMS))?))
+                })
+                .collect::<Vec<_>>()
+        };
+        let Some((matrix, _)) = components[0].iter().flat_map(|&index| matrices(index)).next() else { return Ok(None) };
+        let rows_of = |index: usize| matrices(index).into_iter().find(|entry| entry.0 == matrix).map(|entry| entry.1);
+        let is_shallow = |component: &&Vec<usize>| component.iter().all(|&index| group.pieces[index].free.len() <= 2);
+        for taken in (2..=components.iter().take(MAX_FUSED).take_while(is_shallow).count()).rev() {
+            if components[taken - 1].iter().all(|&index| rows_of(index).is_none()) {
+                continue;
+            }
+            let mut pieces = components[..taken].concat();
+            pieces.sort_unstable();
+            let given: Vec<_> =
+                pieces.iter().enumerate().filter_map(|(new, &old)| Some((new, rows_of(old)?))).collect();
+            let together = group.select(&pieces);
+            if let Some(row) = self.complete_row(&together, &given)? {
+                let plan = self.tile(&together, &row, STREAMS, |this, block, _| this.improve(&block))?;
+                return Ok(self.noted(plan, &together, Change::Fused { rows: STREAMS })?.map(|trees| (taken, trees)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives each thread a range of the outermost loop, if that is parallel and has enough work.
+    pub(super) fn share_among_threads(&mut self, group: &Group) -> Plan {
+        let main = &group.pieces[group.main()];
+        // Threads are started anew in each iteration of the loops around, which a single inner loop cannot repay.
+        let is_worthwhile = main.free.len() > 1 || main.iterators.len() == 1;
+        if !self.may_use_threads || !is_worthwhile || !main.is_longer_than(main.free[0], STREAMS) {
+            return Ok(None);
+        }
+        for &var in main.free.iter().take(main.free.len().max(2) - 1).filter(|&&var| main.is_longer_than(var, STREAMS))
+        {
+            let Some(row) = self.parallel_row(group, var)? else { continue };
+            let (span, last) = (self.span(group, &row)?, self.new_var());
+            let first = span.var;
+            let limits = |value: &Affine| {
+                vec![Constraint::at_most(&first.into(), value), Constraint::at_most(value, &last.into())]
+            };
+            let share = group.restrict(&row, limits, span.context, self.budget)?;
+            self.may_use_threads = false;
+            let body = self.improve_or_keep(&share);
+            self.may_use_threads = true;
+            let threads = Tree::Threads { first, last, range: [span.lower, span.upper], body: body? };
+            return self.noted(Some(Tree::guarded(span.guards, vec![threads])), group, Change::Threaded);
+        }
+        Ok(None)
+    }
+}
