@@ -2,7 +2,9 @@
 
 mod csmith;
 mod drop_in;
+mod kernels;
 mod measure;
+mod nests;
 mod process;
 mod programs;
 mod report;
@@ -29,6 +31,10 @@ enum Command {
     Rust(rust::Arguments),
     /// Compiles random Csmith programs and compares their checksums with clang's.
     Csmith(csmith::Arguments),
+    /// Compares the speed of numerical kernels at -O3 with that of clang and of Polly.
+    Kernels(kernels::Arguments),
+    /// Compiles random affine loop nests at -O3 and compares their results with unoptimized code.
+    Nests(nests::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -38,5 +44,7 @@ fn main() -> anyhow::Result<()> {
         Some(Command::DropIn(arguments)) => drop_in::run(&arguments),
         Some(Command::Rust(arguments)) => rust::run(&arguments),
         Some(Command::Csmith(arguments)) => csmith::run(&arguments),
+        Some(Command::Kernels(arguments)) => kernels::run(&arguments),
+        Some(Command::Nests(arguments)) => nests::run(&arguments),
     }
 }

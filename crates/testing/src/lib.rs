@@ -1,5 +1,7 @@
 //! What the tests of several crates share.
 
+pub mod nests;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 
