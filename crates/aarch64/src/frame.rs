@@ -12,6 +12,7 @@ use limpid_mir::{
 
 use crate::machine::{self, Arg, Real};
 use crate::opcodes::*;
+use crate::protection::{Signing, toggle_signature};
 use crate::regs::{self, BASE, CALLEE_SAVED, FP, LR, SCRATCH, SP};
 use crate::{Features, immediates};
 
@@ -22,6 +23,7 @@ const UNPROBED: u64 = 1024;
 pub struct Plan {
     pub allocation_order: Vec<Reg>,
     needs: Needs,
+    signing: Signing,
     /// What holds from the prologue to an epilogue. The rule for the frame address comes first.
     rules: Vec<UnwindRule>,
 }
@@ -85,6 +87,7 @@ impl Plan {
         Plan {
             allocation_order: regs::ORDER.into_iter().filter(is_free).collect(),
             needs: Needs::of(func, attrs),
+            signing: Signing::of(attrs),
             rules: Vec::new(),
         }
     }
@@ -93,7 +96,11 @@ impl Plan {
         let reserved: RegSet =
             func.frame.is_dynamic.then_some(BASE).into_iter().chain(self.needs.frame_pointer.then_some(FP)).collect();
         let written = frame::written_registers(func, reserved)? | reserved;
-        let has_record = func.frame.has_calls || written.contains(FP) || written.contains(LR);
+        let has_record =
+            func.frame.has_calls || written.contains(FP) || written.contains(LR) || self.signing == Signing::Always;
+        if !has_record {
+            self.signing = Signing::Never;
+        }
         let saved: Vec<Reg> =
             [FP, LR].into_iter().filter(|_| has_record).chain((written & CALLEE_SAVED).iter()).collect();
         let groups: Vec<&[Reg]> =
@@ -144,6 +151,9 @@ impl Plan {
     fn prologue(&mut self, func: &mut Function, groups: &[&[Reg]], size: u64, probes: bool) -> Vec<Inst> {
         let (is_dynamic, saved) = (func.frame.is_dynamic, 16 * groups.len() as u64);
         let mut code = Sequence::new(func, InstFlags::PROLOGUE);
+        if self.signing != Signing::Never {
+            toggle_signature(&mut code, true);
+        }
         for (group, offset) in groups.iter().zip((0..).step_by(16)) {
             save(&mut code, false, group, if offset == 0 { -(saved as i64) } else { offset }, offset == 0);
             if offset == 0 {
@@ -186,6 +196,7 @@ impl Plan {
         if is_dynamic {
             add_offset(&mut code, BASE, SP, 0);
         }
+        self.rules.extend((self.signing != Signing::Never).then_some(UnwindRule::ToggleSigning));
         self.rules.insert(0, UnwindRule::FrameAddress { reg, offset: offset as i32 });
         code.insts
     }
@@ -207,6 +218,9 @@ impl Plan {
         }
         code.frame_address(SP, 0);
         groups.concat().into_iter().for_each(|reg| code.rule(UnwindRule::Restored(reg)));
+        if self.signing != Signing::Never {
+            toggle_signature(&mut code, false);
+        }
         code.insts
     }
 

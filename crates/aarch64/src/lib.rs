@@ -12,6 +12,7 @@ mod machine;
 mod mir_syntax;
 pub mod opcodes;
 mod print;
+mod protection;
 pub mod regs;
 mod select;
 pub mod sink;
@@ -53,15 +54,7 @@ impl Features {
                 _ => {}
             }
         }
-        let protections =
-            ["sign-return-address", "branch-target-enforcement", "guarded-control-stack", "ptrauth-returns"];
-        match protections
-            .into_iter()
-            .find(|key| attrs.string(key).is_some_and(|value| value != b"none" && value != b"false"))
-        {
-            Some(key) => Err(format!("the attribute '{key}' is not supported")),
-            None => Ok(features),
-        }
+        protection::check(attrs).map(|()| features)
     }
 }
 
@@ -122,7 +115,10 @@ impl Target for AArch64 {
         out.extend(std::iter::repeat_n(0, count % 4).chain(NO_OP.to_le_bytes().into_iter().cycle()).take(count));
     }
 
-    fn add_notes(&self, _: &Unit<'_>, _: &mut Object) {}
+    fn add_notes(&self, unit: &Unit<'_>, object: &mut Object) {
+        const FEATURES_IN_COMMON: u32 = 0xc000_0000;
+        object.add_property_note(FEATURES_IN_COMMON, protection::feature_bits(unit));
+    }
 }
 
 impl Backend for Generator<'_> {
@@ -141,10 +137,11 @@ impl Backend for Generator<'_> {
     }
 
     fn complete(&mut self, func: &mut Function) -> Result<(), String> {
-        if self.attrs.has(AttrKind::Naked) {
-            return Ok(());
+        if !self.attrs.has(AttrKind::Naked) {
+            self.frame.build(func, self.optimize)?;
         }
-        self.frame.build(func, self.optimize)
+        protection::mark_branch_targets(func, self.attrs);
+        Ok(())
     }
 
     fn describe_frame(&self, func: &mut Function) {

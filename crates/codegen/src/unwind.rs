@@ -41,6 +41,7 @@ pub(crate) fn frame_program(
                 UnwindRule::Saved { reg, offset } => {
                     Cfi::Saved { register: target.dwarf_register(reg), offset: offset.into() }
                 }
+                UnwindRule::ToggleSigning => Cfi::ToggleReturnAddressSigning,
                 UnwindRule::Restored(reg) => Cfi::Restored(target.dwarf_register(reg)),
             };
             frame.follow(change);

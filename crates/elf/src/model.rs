@@ -311,6 +311,17 @@ impl Object {
         id
     }
 
+    /// Adds a note that gives a GNU program property these bits, unless they are all clear.
+    pub fn add_property_note(&mut self, property: u32, bits: u32) {
+        const PROPERTY_NOTE: u32 = 5;
+        if bits != 0 {
+            let words = [4, 16, PROPERTY_NOTE, u32::from_le_bytes(*b"GNU\0"), property, 4, bits, 0];
+            let mut note = Section::new(".note.gnu.property", abi::SHT_NOTE, abi::SHF_ALLOC);
+            note.append(words.map(u32::to_le_bytes).as_flattened(), 8);
+            self.add_section(note);
+        }
+    }
+
     /// The first section with the name, type, flags, entry size and group of the empty `section`; added if there is none.
     pub fn find_or_add_section(&mut self, section: Section) -> SectionId {
         debug_assert_eq!(section.size(), 0);

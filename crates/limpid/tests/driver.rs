@@ -1,5 +1,6 @@
 //! `limpidcc` in the place of a C compiler.
 
+mod build_systems;
 mod sandbox;
 
 use sandbox::Sandbox;

@@ -237,6 +237,7 @@ fn spell_out(names: &mut Names<'_>, func: &mut Function, inst: &Inst, syntax: &d
         let text = match func.unwind_rules[rule as usize] {
             UnwindRule::FrameAddress { reg, offset } => format!("def_cfa ${}, {offset}", name(reg)),
             UnwindRule::Saved { reg, offset } => format!("offset ${}, {offset}", name(reg)),
+            UnwindRule::ToggleSigning => "negate_ra_sign_state".to_owned(),
             UnwindRule::Restored(reg) => format!("restore ${}", name(reg)),
         };
         lines.push(crate::Spelled {

@@ -56,6 +56,8 @@ pub enum UnwindRule {
     Saved { reg: Reg, offset: i32 },
     /// `reg` holds the caller's value again.
     Restored(Reg),
+    /// The return address is signed from here on, or no longer is.
+    ToggleSigning,
 }
 
 /// A piece of an inline assembly template.

@@ -17,7 +17,7 @@ mod sink;
 use features::Features;
 use limpid_codegen::select::Selector;
 use limpid_codegen::{Backend, Error, FrameBase, Labels, Options, Processor, Sink, Target, Unit};
-use limpid_elf::{Machine, Object, Section, abi};
+use limpid_elf::{Machine, Object};
 use limpid_ir::{self as ir, Align, AttrKind, Global};
 use limpid_mir::{AsmPiece, Function, Inst, Reg, Slot};
 use limpid_regalloc::Registers;
@@ -76,14 +76,8 @@ impl Target for X86 {
     fn add_notes(&self, unit: &Unit<'_>, object: &mut Object) {
         let protections =
             u32::from(unit.flag("cf-protection-branch") != 0) | u32::from(unit.flag("cf-protection-return") != 0) << 1;
-        if protections != 0 {
-            const PROPERTY_NOTE: u32 = 5;
-            const FEATURES_IN_COMMON: u32 = 0xc000_0002;
-            let words = [4, 16, PROPERTY_NOTE, u32::from_le_bytes(*b"GNU\0"), FEATURES_IN_COMMON, 4, protections, 0];
-            let mut note = Section::new(".note.gnu.property", abi::SHT_NOTE, abi::SHF_ALLOC);
-            note.append(words.map(u32::to_le_bytes).as_flattened(), 8);
-            object.add_section(note);
-        }
+        const FEATURES_IN_COMMON: u32 = 0xc000_0002;
+        object.add_property_note(FEATURES_IN_COMMON, protections);
     }
 }
 

@@ -58,7 +58,14 @@ impl ArmSelector<'_> {
                     (self.result(inst), args.first().and_then(|&depth| self.immediate(depth)).unwrap_or(0).min(1024));
                 let frame = (0..depth).fold(FP, |inner, _| self.computed(LDR, 8, &[read(inner), imm(0)]));
                 match intrinsic {
-                    ReturnAddress => self.load_into(to, Type::PTR, at(frame, 8)),
+                    ReturnAddress => {
+                        // The address may be signed, and the hint that takes a signature off works only on x30.
+                        const XPACLRI: i64 = 7;
+                        let signed = self.computed(LDR, 8, &[read(frame), imm(1)]);
+                        self.copy(crate::regs::LR, signed);
+                        self.op(HINT, 8, &[imm(XPACLRI), modify(crate::regs::LR)]);
+                        self.copy(to, crate::regs::LR);
+                    }
                     _ => self.add_constant(to, 8, frame, if intrinsic == FrameAddress { 0 } else { 8 }),
                 }
             }

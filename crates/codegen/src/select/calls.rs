@@ -171,6 +171,27 @@ pub fn own_convention<'a>(s: &mut impl Select<'a>) -> Convention {
     convention(s, conv, attrs, result, &ir.params().map(|param| ir.ty(param)).collect::<SmallVec<[Type; 8]>>())
 }
 
+/// The attributes by which the arguments of `call` are passed. A direct call may leave them to its callee's
+/// declaration, as flang's do with `nest`.
+fn passing_attrs<'a>(s: &impl Select<'a>, call: Inst) -> &'a AttrList {
+    use AttrKind::{ByVal, Nest, SignExt, StructRet, ZeroExt};
+    let (cx, site) = (s.cx, s.call_site(call));
+    let own = cx.attrs(site.attrs);
+    let callee = s.ir.operand(call, 0).as_global().filter(|&callee| cx.global(callee).value_type == site.signature);
+    let declared = callee.map_or(&[][..], |callee| &cx.function_attrs(callee).params);
+    let is_left_out = |(index, set): (usize, &AttrSet)| {
+        [ByVal, Nest, SignExt, StructRet, ZeroExt].iter().any(|&kind| set.has(kind) && !own.param(index).has(kind))
+    };
+    if !declared.iter().enumerate().any(is_left_out) {
+        return own;
+    }
+    let joined = |index: usize| {
+        declared.get(index).into_iter().flat_map(AttrSet::iter).chain(own.param(index).iter()).cloned().collect()
+    };
+    let params = (0..declared.len().max(own.params.len())).map(joined).collect();
+    cx.attrs(cx.intern_attrs(AttrList { params, ..own.clone() }))
+}
+
 fn call_convention<'a>(s: &mut impl Select<'a>, call: Inst) -> Convention {
     let (ir, cx, site) = (s.ir, s.cx, s.call_site(call));
     if let Some((tag, _)) = site.bundles.first() {
@@ -187,7 +208,7 @@ fn call_convention<'a>(s: &mut impl Select<'a>, call: Inst) -> Convention {
         ));
     }
     let types: SmallVec<[Type; 8]> = ir.call_args(cx, call).iter().map(|&arg| ir.type_of(cx, arg)).collect();
-    convention(s, site.conv, cx.attrs(site.attrs), ir.ty(call), &types)
+    convention(s, site.conv, passing_attrs(s, call), ir.ty(call), &types)
 }
 
 pub(super) fn receive_parameters<'a, S: Select<'a>>(s: &mut S) {
@@ -289,13 +310,11 @@ fn pass_arguments<'a, S: Select<'a>>(
     stack: impl Fn(&mut S, u32) -> Place,
     places: &mut Places,
 ) {
-    let (args, site) = (s.ir.call_args(s.cx, call), s.call_site(call));
+    let (args, site, attrs) = (s.ir.call_args(s.cx, call), s.call_site(call), passing_attrs(s, call));
     let mut fills = SmallVec::<[Fill; 8]>::new();
     for passed in &convention.arguments {
-        let (value, signed) = (
-            s.part_values(args[passed.argument])[passed.part],
-            extension(s.cx.attrs(site.attrs).param(passed.argument)),
-        );
+        let (value, signed) =
+            (s.part_values(args[passed.argument])[passed.part], extension(attrs.param(passed.argument)));
         match passed.location {
             Location::Reg(_) if s.cx.is_undef_or_poison(value) => {}
             Location::Reg(reg) => fills.push((reg, value, signed)),

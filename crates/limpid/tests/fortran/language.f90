@@ -121,7 +121,7 @@ program main
   print '(*(f11.4))', z(1) * z(2) / z(3), abs(z(1)), sqrt(small), exp(z(3)), z(1)**3, small**0.5, sum(z)
   power = head%value / 7d0
   print '(*(f11.4))', integrate(raised, 50), power**head%value, mod(power, 0.3d0), sign(power, -1d0), erf(power)
-  print '(*(f11.4))', atan2(power, 2d0), anint(power), fraction(power), spacing(1e6 * real(power)), hypot(power, 1d0)
+  print '(*(f11.4))', raised(3d0), atan2(power, 2d0), anint(power), fraction(power), spacing(1e6 * real(power)), hypot(power, 1d0)
   tiny = int(head%value, 1)
   wide = int(huge(0_8), 16) * (head%value + 5)
   print *, nint(power), floor(-power), modulo(-head%value, 5), ishftc(tiny, 5), popcnt(wide), leadz(tiny), wide / 7

@@ -1,0 +1,8 @@
+cmake_minimum_required(VERSION 3.16)
+project(answer C CXX)
+add_library(add STATIC add.c)
+add_library(parse SHARED parse.cpp)
+target_precompile_headers(parse PRIVATE common.h)
+add_executable(main main.c)
+target_precompile_headers(main PRIVATE common.h)
+target_link_libraries(main add parse)

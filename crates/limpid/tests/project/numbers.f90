@@ -1,0 +1,3 @@
+module numbers
+  integer :: base = 14
+end module
