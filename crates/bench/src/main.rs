@@ -1,7 +1,9 @@
 //! Measures limpid beside LLVM on real programs, and tests it on random ones.
 
 mod csmith;
+mod debug;
 mod drop_in;
+mod graphs;
 mod kernels;
 mod measure;
 mod nests;
@@ -35,6 +37,10 @@ enum Command {
     Kernels(kernels::Arguments),
     /// Compiles random affine loop nests at -O3 and compares their results with unoptimized code.
     Nests(nests::Arguments),
+    /// Measures how many variables gdb shows correctly in optimized builds.
+    Debug(debug::Arguments),
+    /// Times the cycle and uniformity analyses beside opt-22 on generated functions.
+    Graphs(graphs::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -43,6 +49,8 @@ fn main() -> anyhow::Result<()> {
         None => measure::run(&arguments.measure),
         Some(Command::DropIn(arguments)) => drop_in::run(&arguments),
         Some(Command::Rust(arguments)) => rust::run(&arguments),
+        Some(Command::Debug(arguments)) => debug::run(&arguments),
+        Some(Command::Graphs(arguments)) => graphs::run(&arguments),
         Some(Command::Csmith(arguments)) => csmith::run(&arguments),
         Some(Command::Kernels(arguments)) => kernels::run(&arguments),
         Some(Command::Nests(arguments)) => nests::run(&arguments),

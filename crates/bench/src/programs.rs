@@ -163,14 +163,23 @@ pub fn select(names: &[String], tools: &Tools) -> Result<Vec<Program>> {
     for name in names {
         ensure!(known.contains(&name.as_str()), "no program is called {name}; there are {}", known.join(", "));
     }
-    let manifest = Path::new(PACKAGE_DIRECTORY).join("sources/Cargo.toml");
-    let query = ["metadata", "--format-version=1", "--filter-platform=x86_64-unknown-linux-gnu", "--manifest-path"];
-    let metadata = serde_json::from_slice(&process::run(cargo().args(query).arg(manifest))?.output)?;
     let wanted = |entry: &&Entry| {
         let is_possible = entry.language != Language::Fortran || !tools.is_emulated();
         (names.is_empty() && is_possible) || names.iter().any(|name| name == entry.name)
     };
-    PROGRAMS.iter().filter(wanted).map(|entry| entry.locate(&metadata)).collect()
+    PROGRAMS.iter().filter(wanted).map(|entry| entry.locate()).collect()
+}
+
+/// Downloads a crate that carries sources, and says where it is.
+pub fn package_root(name: &str) -> Result<PathBuf> {
+    let manifest = Path::new(PACKAGE_DIRECTORY).join("sources/Cargo.toml");
+    let query = ["metadata", "--format-version=1", "--filter-platform=x86_64-unknown-linux-gnu", "--manifest-path"];
+    let metadata: serde_json::Value = serde_json::from_slice(&process::run(cargo().args(query).arg(manifest))?.output)?;
+    metadata["packages"]
+        .as_array()
+        .and_then(|packages| packages.iter().find(|package| package["name"] == name))
+        .and_then(|package| Some(Path::new(package["manifest_path"].as_str()?).parent()?.to_owned()))
+        .with_context(|| format!("sources/Cargo.toml does not name {name}"))
 }
 
 impl Entry {
@@ -188,13 +197,8 @@ impl Entry {
         }
     }
 
-    fn locate(&self, metadata: &serde_json::Value) -> Result<Program> {
-        let root = metadata["packages"]
-            .as_array()
-            .and_then(|packages| packages.iter().find(|package| package["name"] == self.package))
-            .and_then(|package| Path::new(package["manifest_path"].as_str()?).parent())
-            .or(self.package.is_empty().then_some(Path::new("")))
-            .with_context(|| format!("sources/Cargo.toml does not name {}", self.package))?;
+    fn locate(&self) -> Result<Program> {
+        let root = if self.package.is_empty() { PathBuf::new() } else { package_root(self.package)? };
         let mut sources = Vec::new();
         for directory in self.source_directories {
             for file in std::fs::read_dir(root.join(directory))? {
