@@ -27,6 +27,9 @@ impl Surroundings<'_> {
             (Object::Constant, _) | (_, Object::Constant) => false,
             (Object::Spill(_), _) | (_, Object::Spill(_)) => a.object == b.object,
             (Object::Value(one), Object::Value(other)) if one != other => false,
+            (Object::Local(one), Object::Local(other)) if one != other => false,
+            (Object::Value(_) | Object::Passed, Object::Local(_) | Object::Stack(_))
+            | (Object::Local(_) | Object::Stack(_), Object::Value(_) | Object::Passed) => false,
             (Object::Stack(one), Object::Stack(other)) if one != other => false,
             _ => a.tbaa.zip(b.tbaa).is_none_or(|(one, other)| limpid_analysis::tags_may_alias(self.cx, one, other)),
         };

@@ -31,6 +31,14 @@ fn each_rewrite_applies() {
         ("$x3 = LDRXui $x0, 1 :: (load (s64)); $x4 = LDRXui $x0, 0 :: (load (s64))", "$x4, $x3 = LDPXi $x0, 0"),
         ("STURWi $w1, $x0, -4 :: (store (s32)); STRWui $w2, $x0, 0 :: (store (s32))", "STPWi $w1, $w2, $x0, -1"),
         ("$x3 = LDRXui $x0, 0 :: (load (s64)); $x0 = ADDXri $x0, 8, 0", "early-clobber $x0, $x3 = LDRXpost $x0, 8"),
+        (
+            "early-clobber $x0, $x3 = LDRXpre $x0, 16 :: (load (s64)); $x4 = LDRXui $x0, 1 :: (load (s64))",
+            "early-clobber $x0, $x3, $x4 = LDPXpre $x0, 2",
+        ),
+        (
+            "$x3 = LDRXui $x0, 0 :: (load (s64)); DBG_PHI $x1, 7; $x1 = LDRXui $x0, 1 :: (load (s64))",
+            "DBG_PHI $x1, 7; $x3, $x1 = LDPXi $x0, 0",
+        ),
         ("STRHHui $wzr, $x0, 0 :: (store (s16)); STRHHui $wzr, $x0, 1 :: (store (s16))", "STRWui $wzr, $x0, 0"),
         (
             "STRWui $w1, $x0, 0 :: (store (s32)); $w3 = LDRHHui $x0, 1 :: (load (s16))",

@@ -101,25 +101,27 @@ impl Scope<'_> {
             }
             Some(number) if self.spills.contains(&number) => Object::Spill(number),
             Some(number) => Object::Stack(number),
-            None => self.identified(place).map_or(Object::Unknown, Object::Value),
+            None => self.identified(place).unwrap_or_default(),
         };
         let tbaa = number_after(text, "!tbaa !").and_then(|number| self.names.tags.get(number).copied());
         MemoryAccess { object, tbaa, text: Some(text.into()) }
     }
 
-    /// The object that a pointer is known to point into, if no other such object overlaps it.
-    fn identified(&self, place: &str) -> Option<Value> {
+    /// The object that a pointer is known to point into.
+    fn identified(&self, place: &str) -> Option<Object> {
         let (cx, function) = (&self.names.module.context, self.function?);
         let pointer = match place.strip_prefix('@') {
             Some(name) => cx.global_named(name.as_bytes())?.into(),
             None => *self.values.get(place.strip_prefix("%ir.")?)?,
         };
         let base = limpid_analysis::underlying_pointer(cx, function, pointer);
-        let is_identified = match base.as_inst().map(|inst| (function.op(inst), inst.as_u32() as usize)) {
-            Some((Op::Param, index)) => cx.function_attrs(function.global()).param(index).has(AttrKind::NoAlias),
-            Some((op, _)) => matches!(op, Op::Alloca(..)),
-            None => base.as_global().is_some_and(|global| cx.global(global).as_variable().is_some()),
-        };
-        is_identified.then_some(base)
+        match base.as_inst().map(|inst| (function.op(inst), inst.as_u32() as usize)) {
+            Some((Op::Param, index)) => {
+                let is_alone = cx.function_attrs(function.global()).param(index).has(AttrKind::NoAlias);
+                Some(if is_alone { Object::Value(base) } else { Object::Passed })
+            }
+            Some((op, _)) => matches!(op, Op::Alloca(..)).then_some(Object::Local(base)),
+            None => base.as_global().and_then(|global| cx.global(global).as_variable()).map(|_| Object::Value(base)),
+        }
     }
 }

@@ -10,8 +10,12 @@ use crate::{Function, Inst, Marks, Opcode, Operand, Reg, RegSet, Role};
 pub enum Object {
     #[default]
     Unknown,
-    /// A global, an alloca or a `noalias` parameter.
+    /// A global or a `noalias` parameter.
     Value(Value),
+    /// An alloca, which is some stack object.
+    Local(Value),
+    /// What another parameter points to, which is no stack object of this function.
+    Passed,
     /// A stack object, by number.
     Stack(u32),
     /// A stack object whose address the program cannot have.

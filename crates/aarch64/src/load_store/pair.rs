@@ -1,9 +1,10 @@
 //! Merges two accesses to neighbouring memory into `ldp` or `stp`.
 
-use limpid_mir::{Inst, Marks, Note, Opcode, Operand, Reg, RegOperand, Spelling};
+use limpid_mir::{Inst, InstFlags, Marks, Note, Opcode, Operand, Reg, RegOperand, Spelling, Verbatim};
 
 use super::{Access, Between, Optimizer, WINDOW, without};
 use crate::opcodes::*;
+use crate::regs::SP;
 
 fn can_pair(first: &Access, second: &Access) -> bool {
     let (size, lowest) = (i64::from(first.size), first.offset.min(second.offset));
@@ -17,6 +18,10 @@ fn can_pair(first: &Access, second: &Access) -> bool {
 impl Optimizer<'_> {
     pub(super) fn pair(&mut self, position: usize) {
         let first = self.insts[position];
+        if matches!(first.opcode, LDR_PRE | STR_PRE) {
+            self.pair_indexed(position);
+            return;
+        }
         let Some(ours) = self.movable(&first).filter(|access| access.size >= 4) else { return };
         if ours.loads && self.data(&first).reg().is_none_or(|reg| reg == ours.base) {
             return;
@@ -36,14 +41,84 @@ impl Optimizer<'_> {
         }
     }
 
+    /// Brings the access just above the new base up into one that updates its base first.
+    fn pair_indexed(&mut self, position: usize) -> Option<()> {
+        let (first, mut between) = (self.insts[position], Between::default());
+        let &[updated, data, base, Operand::Imm(offset)] = self.func.operands(&first) else { return None };
+        let (size, loads) = (i64::from(first.size), first.opcode == LDR_PRE);
+        let is_plain =
+            !first.is(InstFlags::ORDERED | InstFlags::PROLOGUE) && !self.func.note(&first).accesses.is_empty();
+        (is_plain && size >= 4 && offset % size == 0 && (-64..64).contains(&(offset / size))).then_some(())?;
+        let base_reg = base.reg().filter(|&reg| reg != SP)?;
+        for later in self.window(position + 1..self.insts.len(), WINDOW) {
+            let second = self.insts[later];
+            let is_partner = self.movable(&second).is_some_and(|it| {
+                (it.loads, it.size, it.kind, it.base, it.offset) == (loads, first.size, first.variant, base_reg, size)
+            });
+            if is_partner
+                && self.data(&second).reg().is_none_or(|reg| reg != base_reg && !(loads && Some(reg) == data.reg()))
+                && self.passes_code(&second, loads, &between)
+                && between.accesses.iter().all(|other| !self.conflicts(&second, other))
+            {
+                let other = without(self.data(&second), Marks::KILLED);
+                self.keep_alive(other.reg(), position..later);
+                let operands = [updated, data, other, base, Operand::Imm(offset / size)];
+                self.put(
+                    position,
+                    if loads { LDP_PRE } else { STP_PRE },
+                    (first.size, first.variant),
+                    &operands,
+                    &[&first, &second],
+                );
+                self.insts[later].erase();
+                self.follow_load(other.reg().filter(|_| loads), later, position);
+                return Some(());
+            }
+            self.pass_over(&mut between, &second);
+            (!between.writes.contains(base_reg)).then_some(())?;
+        }
+        None
+    }
+
+    fn passes_code(&self, moved: &Inst, loads: bool, between: &Between) -> bool {
+        self.data(moved)
+            .reg()
+            .is_none_or(|reg| !(between.writes.contains(reg) || (loads && between.reads.contains(reg))))
+    }
+
+    /// Mends a file's debug instructions that name `reg`, now that its load has moved past them from `from` to `to`.
+    /// Returns where the load is afterwards.
+    fn follow_load(&mut self, reg: Option<Reg>, from: usize, mut to: usize) -> usize {
+        let passed = if from < to { (from + 1..to).rev().collect() } else { (to + 1..from).collect::<Vec<_>>() };
+        for at in passed.into_iter().filter(|_| reg.is_some() && self.around.is_from_file()) {
+            let inst = self.insts[at];
+            let Some(index) = self.func.operands(&inst).iter().position(|operand| operand.reg() == reg) else {
+                continue;
+            };
+            match self.func.spelled_opcode(&inst) {
+                "DBG_PHI" if from < to => {
+                    self.insts[at..=to].rotate_left(1);
+                    to -= 1;
+                }
+                "DBG_PHI" => {
+                    self.insts[to..=at].rotate_right(1);
+                    to += 1;
+                }
+                _ if inst.opcode != Opcode::DEBUG => continue,
+                _ => {
+                    self.func.pool[inst.operands.start as usize + index] =
+                        self.func.add_verbatim(Verbatim::text("$noreg"))
+                }
+            }
+            self.occupied.clear();
+        }
+        to
+    }
+
     fn try_pair(&mut self, position: usize, later: usize, loads: bool, between: &Between) -> bool {
         let (first, second) = (self.insts[position], self.insts[later]);
         let passes_memory = |moved: &Inst| between.accesses.iter().all(|other| !self.conflicts(moved, other));
-        let passes_code = |moved: &Inst| {
-            self.data(moved)
-                .reg()
-                .is_none_or(|reg| !(between.writes.contains(reg) || (loads && between.reads.contains(reg))))
-        };
+        let passes_code = |moved: &Inst| self.passes_code(moved, loads, between);
         let (first_passes, second_passes) = (passes_memory(&first), passes_memory(&second));
         let at = if loads && self.data(&first).reg() == self.data(&second).reg() {
             (second_passes && self.rename_loaded(position, later)).then_some(position)
@@ -64,7 +139,8 @@ impl Optimizer<'_> {
         if at == position && !first.loads && self.is_read_within(data[1].reg(), position + 1..later) {
             data[1] = without(data[1], Marks::KILLED);
         }
-        self.keep_alive(data[usize::from(at == position)].reg(), position..later);
+        let moved = data[usize::from(at == position)].reg();
+        self.keep_alive(moved, position..later);
         self.keep_alive(Some(first.base), position..later);
         // A pair extends both its words or neither, so a lone extension becomes an instruction of its own.
         let extended =
@@ -85,6 +161,7 @@ impl Optimizer<'_> {
             &[&insts[0], &insts[1]],
         );
         self.insts[position + later - at].erase();
+        let at = self.follow_load(moved.filter(|_| first.loads), position + later - at, at);
         if let Some((original, result)) = result {
             self.extend_after(at, &original, result);
         }

@@ -6,7 +6,7 @@ use limpid_mir_text::{Named, Syntax};
 use super::{Optimizer, WINDOW};
 use crate::AArch64;
 use crate::mir_syntax::SCALABLE;
-use crate::opcodes::{Field, Traits, describe};
+use crate::opcodes::{BL, BLR, Field, Traits, describe};
 use crate::regs::{ARGUMENT_COUNT, CALLEE_SAVED, FP, LR, SCRATCH, SECOND_SCRATCH, SP, x};
 
 /// A line inside a bundle, with `new` for `old`.
@@ -105,30 +105,35 @@ impl Optimizer<'_> {
         let taken = touched.fold(self.around.reserved | CALLEE_SAVED, |taken, ((reads, writes), occupied)| {
             taken | reads | writes | occupied
         });
-        let mut free =
-            RegSet::of_class(reg.class()) - taken - RegSet::of(&[SCRATCH, SECOND_SCRATCH, x(18), FP, LR, SP]);
+        let free = RegSet::of_class(reg.class()) - taken - RegSet::of(&[SCRATCH, SECOND_SCRATCH, x(18), FP, LR, SP]);
+        let code = &self.insts[definition..=last];
         let is_scalable = |inst: &Inst| {
             let mut operands = self.func.operands(inst).iter().filter_map(Operand::as_reg);
             operands.any(|operand| operand.reg == reg && operand.width == SCALABLE)
         };
-        // Some instructions take only the lower half of the vector registers. Arguments have a class of their own.
-        free = free
-            & match reg.class() {
-                Class::Int if self.around.is_from_file() => {
-                    RegSet(if reg.number() < ARGUMENT_COUNT { 0xff } else { !0xff })
-                }
-                Class::Vector if reg.number() < 8 && self.insts[definition..=last].iter().any(is_scalable) => {
-                    RegSet(0xff << 32)
-                }
-                Class::Vector
-                    if reg.number() < 16
-                        && self.insts[definition..=last].iter().any(|inst| inst.opcode == Opcode::FOREIGN) =>
+        // Some instructions take only the lowest vector registers.
+        let free = match (reg.class(), reg.number()) {
+            (Class::Vector, ..8) if code.iter().any(is_scalable) => free & RegSet(0xff << 32),
+            (Class::Vector, ..16) if code.iter().any(|inst| inst.opcode == Opcode::FOREIGN) => {
+                free & RegSet(0xffff << 32)
+            }
+            _ => free,
+        };
+        let is_like = |other: &Reg| {
+            reg.class() != Class::Int || (other.number() < ARGUMENT_COUNT) == (reg.number() < ARGUMENT_COUNT)
+        };
+        let Some(new) = free.iter().find(is_like).or(free.iter().next()) else { return false };
+        // A debugger goes on finding the value where it is, until the old register gets its next one.
+        let lingering = (last + 1..end).take_while(|&at| !self.func.register_effects(&self.insts[at]).1.contains(reg));
+        for at in lingering.filter(|&at| self.insts[at].opcode == Opcode::DEBUG).collect::<Vec<_>>() {
+            for operand in &mut self.func.pool[self.insts[at].operands.range()] {
+                if let Operand::Reg(operand) = operand
+                    && operand.reg == reg
                 {
-                    RegSet(0xffff << 32)
+                    operand.reg = new;
                 }
-                _ => RegSet(u64::MAX),
-            };
-        let Some(new) = free.iter().next() else { return false };
+            }
+        }
         for at in definition..=last {
             if !self.bundled(&self.insts[at]).is_empty() {
                 self.func.respell(&mut self.insts[at], |spelling| {
@@ -168,17 +173,15 @@ impl Optimizer<'_> {
             return;
         };
         for (occupied, inst) in self.occupied.iter_mut().zip(&self.insts) {
-            let killed = self
-                .func
-                .operands(inst)
-                .iter()
-                .filter_map(Operand::as_reg)
-                .filter(|operand| operand.marks.contains(Marks::KILLED) && operand.reg.is_physical());
-            held = if inst.opcode == Opcode::NOP || self.func.operands(inst).is_empty() {
-                held
-            } else {
-                (held - killed.map(|operand| operand.reg).collect()) | self.func.register_effects(inst).1
+            let marked = |marks: Marks, writes: bool| -> RegSet {
+                let operands = self.func.operands(inst).iter().filter_map(Operand::as_reg);
+                let chosen =
+                    operands.filter(|it| it.reg.is_physical() && it.marks.contains(marks) && it.writes() == writes);
+                chosen.map(|operand| operand.reg).collect()
             };
+            let is_call = matches!(inst.opcode, BL | BLR);
+            let (written, results) = (self.func.register_effects(inst).1, marked(Marks::empty(), true));
+            held = if is_call { (held - written) | results } else { (held - marked(Marks::KILLED, false)) | written };
             *occupied = *occupied | held;
         }
     }
