@@ -93,23 +93,13 @@ pub fn instruction(inst: &Real<'_>, symbols: &dyn Fn(&mut Vec<u8>, Symbol), labe
 }
 
 pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &Labels<'_>) -> Result<Vec<u8>, String> {
-    let mut out = Vec::new();
-    for piece in pieces {
-        let (operands, size, modifier) = match *piece {
-            AsmPiece::Text(ref literal) => {
-                out.extend_from_slice(literal);
-                continue;
-            }
-            AsmPiece::Operand { position, size, modifier } => {
-                (&func.operands(inst)[position as usize..], size, modifier)
-            }
-        };
+    AsmPiece::fill(func, inst, pieces, |out, operands, size, modifier| {
         let text = match (operands, modifier) {
             (&[Operand::Block(block), ..], _) => labels.block(block),
             (&[Operand::Imm(0), ..], b'w' | b'x') => regs::name(None, if modifier == b'w' { 4 } else { 8 }),
             (&[Operand::Imm(value), ..], _) => if modifier == b'n' { value.wrapping_neg() } else { value }.to_string(),
             (&[Operand::Memory { offset, .. }, Operand::Symbol { symbol, .. }, ..], _) if size == SYMBOLIC_CONSTANT => {
-                labels.write(&mut out, symbol);
+                labels.write(out, symbol);
                 if offset == 0 { String::new() } else { format!("{offset:+}") }
             }
             (&[Operand::Memory { .. }, Operand::Reg(base), ..], _) | (&[Operand::Reg(base), ..], b'a') => {
@@ -132,6 +122,6 @@ pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &La
             _ => return Err("inline assembly names an operand that has no text".into()),
         };
         out.extend(text.bytes());
-    }
-    Ok(out)
+        Ok(())
+    })
 }

@@ -5,7 +5,7 @@
 
 mod sources;
 
-use limpid_graph::{ControlDivergence, Cycle, CycleInfo, DomTree};
+use limpid_graph::{ControlDivergence, Cycle, CycleInfo, DomTree, PerCycle};
 use limpid_ir::*;
 
 use sources::{Gpu, Nature};
@@ -84,7 +84,8 @@ impl Uniformity {
             dominators,
             cycles,
             control: ControlDivergence::new(function, dominators, cycles),
-            users: Users::new(function),
+            users: &Users::new(function),
+            escaping: None,
             is_always_uniform: vec![false; function.inst_count()],
             is_assumed: vec![false; cycles.len()],
             has_divergent_exit: vec![false; cycles.len()],
@@ -137,9 +138,9 @@ impl Users {
         users
     }
 
-    fn of(&self, value: Inst) -> smallvec::SmallVec<[Inst; 8]> {
+    fn of(&self, value: Inst) -> impl Iterator<Item = Inst> {
         let links = std::iter::successors(self.last[value.index()], |&link| self.links[link as usize].1);
-        links.map(|link| self.links[link as usize].0).collect()
+        links.map(|link| self.links[link as usize].0)
     }
 }
 
@@ -149,7 +150,9 @@ struct Solver<'a> {
     dominators: &'a DomTree,
     cycles: &'a CycleInfo,
     control: ControlDivergence<'a, Function>,
-    users: Users,
+    users: &'a Users,
+    /// For each cycle, its values and their users outside it. Made on first demand.
+    escaping: Option<PerCycle<(Inst, Inst)>>,
     is_always_uniform: Vec<bool>,
     /// By cycle: whether it is, or is inside, one that is assumed divergent.
     is_assumed: Vec<bool>,
@@ -165,9 +168,10 @@ impl Solver<'_> {
             self.pending.push(inst);
         }
     }
+
     fn solve(&mut self) {
         while let Some(inst) = self.pending.pop() {
-            self.users.of(inst).into_iter().for_each(|user| self.mark(user, Cause::Operand(inst)));
+            self.users.of(inst).for_each(|user| self.mark(user, Cause::Operand(inst)));
             if let Some(block) = self.function.block_of(inst).filter(|_| self.function.op(inst).is_terminator()) {
                 self.spread_from_branch(block);
             }
@@ -218,25 +222,28 @@ impl Solver<'_> {
 
     fn spread_out_of(&mut self, cycle: Cycle, branch: Inst) {
         let (function, cycles) = (self.function, self.cycles);
-        for &block in cycles.blocks(cycle) {
+        let escaping = self.escaping.take().unwrap_or_else(|| {
+            let uses_of = |block, all: &mut Vec<(Inst, Inst)>| {
+                function.insts(block).for_each(|value| all.extend(self.users.of(value).map(|user| (value, user))))
+            };
+            let is_outside = |cycle, user| function.block_of(user).is_some_and(|home| !cycles.contains(cycle, home));
+            cycles.gather(uses_of, |cycle, uses| uses.retain(|&(_, user)| is_outside(cycle, user)))
+        });
+        for uses in
+            escaping.of(cycle).chunk_by(|first, second| function.block_of(first.0) == function.block_of(second.0))
+        {
             // A value from any other block can only reach a phi on an exit edge.
-            let mut dominates_exit = None;
-            for value in function.insts(block) {
-                for user in self.users.of(value) {
-                    let Some(outside) = function.block_of(user).filter(|&home| !cycles.contains(cycle, home)) else {
-                        continue;
-                    };
-                    let exits = self.control.exits(cycle);
-                    if *dominates_exit
-                        .get_or_insert_with(|| exits.iter().any(|&exit| self.dominators.dominates(block, exit)))
-                    {
-                        self.result.temporal_uses.push(TemporalUse { value, user, cycle, branch });
-                    } else if !self.dominators.is_reachable(outside) {
-                        continue;
-                    }
+            let dominates = |exit: &Block| {
+                function.block_of(uses[0].0).is_some_and(|block| self.dominators.dominates(block, *exit))
+            };
+            let dominates_exit = self.control.exits(cycle).iter().any(dominates);
+            for &(value, user) in uses {
+                self.result.temporal_uses.extend(dominates_exit.then_some(TemporalUse { value, user, cycle, branch }));
+                if dominates_exit || function.block_of(user).is_some_and(|home| self.dominators.is_reachable(home)) {
                     self.mark(user, Cause::Exit(branch));
                 }
             }
         }
+        self.escaping = Some(escaping);
     }
 }

@@ -15,11 +15,14 @@ mod events;
 mod flow;
 mod ranges;
 mod rows;
+mod statements;
 mod variables;
 
 use limpid_debuginfo::{FunctionDebug, FunctionInfo, FunctionLines, SurveyedVariable, Surveyor};
 use limpid_ir::{self as ir, Editor, Field, MdKind};
 use limpid_mir::Function;
+
+pub(crate) use statements::pad_statements;
 
 use crate::emit::Code;
 use crate::{Backend, Target, Unit};

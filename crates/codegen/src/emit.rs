@@ -182,6 +182,7 @@ pub(crate) fn emit(
             places.push(draft.here());
             match (inst.opcode, func.operands(inst), assembled) {
                 (Opcode::NOP | Opcode::BARRIER | Opcode::UNWIND, ..) => {}
+                (Opcode::PAD, ..) => target.pad(inst.size.into(), &mut draft.sink.bytes),
                 (Opcode::JUMP | Opcode::BRANCH, &[Operand::Block(target), ..], _) => {
                     draft.add_gap(Stretch::Branch { inst: *inst, target });
                 }
@@ -243,7 +244,7 @@ fn list(backend: &dyn Backend, func: &Function, labels: &Labels<'_>, draft: &Dra
                 size = draft.gaps[pair[0].1 as usize].size;
                 backend.print_branch(func, inst, size as u8, &labels.block(target), &mut text);
             }
-            _ if size == 0 || inst.opcode == Opcode::INLINE_ASM => return None,
+            _ if size == 0 || matches!(inst.opcode, Opcode::INLINE_ASM | Opcode::PAD) => return None,
             _ => backend.print(func, inst, labels, &mut text),
         }
         Some(Listing { offset: draft.offset(pair[0]).into(), size: size.into(), text })

@@ -214,6 +214,7 @@ impl<'a> Finalized<'a> {
         snippets: Option<(&Assembled, usize)>,
     ) -> Result<CompiledFunction, Error> {
         let global = self.body.global();
+        debug::pad_statements(unit, target, &self.body, &mut self.func);
         let code = emit::emit(unit, target, &*self.backend, global, &self.func, snippets);
         let (func, backend) = (&self.func, &*self.backend);
         let frame = unwind::frame_program(target, func, &code, snippets.map(|(assembled, _)| assembled));

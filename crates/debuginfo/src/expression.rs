@@ -4,7 +4,7 @@
 //! What cannot be expressed exactly is refused, and the variable then shows as optimized out.
 
 use gimli::constants::*;
-use limpid_ir::{Global, llvm_op};
+use limpid_ir::{Global, Md, llvm_op};
 use smallvec::SmallVec;
 
 use crate::buffer::Encode;
@@ -13,12 +13,21 @@ use crate::{Base, Operand, Version};
 const WORD_BITS: u64 = 64;
 const SHORT_FORM_REGISTERS: u16 = 32;
 
+/// What an expression names that has no number yet.
+#[derive(Clone, Copy, PartialEq, Debug)]
+pub enum Mention {
+    /// Eight bytes for its address plus an addend.
+    Global(Global, i64),
+    /// Four bytes for the offset of the entry of a variable in an inlined copy.
+    Local(Md, Option<Md>),
+}
+
 /// Bytes that hold expressions, and the addresses in them.
 #[derive(Clone, Debug, Default)]
 pub struct Code {
     pub bytes: Vec<u8>,
-    /// The offset of each eight-byte address, in order, with its global and addend.
-    pub globals: Vec<(u32, Global, i64)>,
+    /// In order of offset.
+    pub mentions: Vec<(u32, Mention)>,
 }
 
 impl Code {
@@ -28,19 +37,19 @@ impl Code {
 
     pub fn truncate(&mut self, length: u32) {
         self.bytes.truncate(length as usize);
-        self.globals.truncate(self.globals.partition_point(|global| global.0 < length));
+        self.mentions.truncate(self.mentions.partition_point(|mention| mention.0 < length));
     }
 
-    /// The addresses in `range`, with offsets from its start.
-    pub fn globals_in(&self, range: std::ops::Range<u32>) -> impl Iterator<Item = (u32, Global, i64)> {
-        let from_start = &self.globals[self.globals.partition_point(|global| global.0 < range.start)..];
-        let inside = from_start.iter().take_while(move |global| global.0 < range.end);
-        inside.map(move |&(offset, global, addend)| (offset - range.start, global, addend))
+    /// With offsets from the start of `range`.
+    pub fn mentions_in(&self, range: std::ops::Range<u32>) -> impl Iterator<Item = (u32, Mention)> {
+        let from_start = &self.mentions[self.mentions.partition_point(|mention| mention.0 < range.start)..];
+        let inside = from_start.iter().take_while(move |mention| mention.0 < range.end);
+        inside.map(move |&(offset, mention)| (offset - range.start, mention))
     }
 
     pub fn append(&mut self, other: &Code) {
         let start = self.len();
-        self.globals.extend(other.globals.iter().map(|&(offset, global, addend)| (start + offset, global, addend)));
+        self.mentions.extend(other.mentions.iter().map(|&(offset, mention)| (start + offset, mention)));
         self.bytes.extend_from_slice(&other.bytes);
     }
 
@@ -103,7 +112,7 @@ impl Code {
             Operand::Constant { words, bytes: ..=8 } => self.constant(words[0]),
             Operand::Global(global, addend) => {
                 self.op(DW_OP_addr);
-                self.globals.push((self.len(), global, addend));
+                self.mentions.push((self.len(), Mention::Global(global, addend)));
                 self.bytes.u64(0);
             }
             Operand::EntryValue(number) => {
@@ -113,7 +122,7 @@ impl Code {
                 self.register(number);
                 self.bytes[length_at] = (self.bytes.len() - length_at - 1) as u8;
             }
-            Operand::VectorRegister(_) | Operand::Constant { .. } => return None,
+            Operand::VectorRegister(_) | Operand::Constant { .. } | Operand::Pointer(..) => return None,
         }
         Some(())
     }
@@ -169,6 +178,12 @@ impl Code {
         match operand {
             Operand::Register(number) | Operand::VectorRegister(number) => self.register(number),
             Operand::Memory(base, offset) => self.address(base, offset),
+            Operand::Pointer(variable, inlined_at, offset) => {
+                self.op(if version == Version::V5 { DW_OP_implicit_pointer } else { DW_OP_GNU_implicit_pointer });
+                self.mentions.push((self.len(), Mention::Local(variable, inlined_at)));
+                self.bytes.u32(0);
+                self.bytes.signed(offset.into());
+            }
             Operand::Constant { words, bytes: bytes @ 9.. } => {
                 self.op_unsigned(DW_OP_implicit_value, bytes.into());
                 self.bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()).take(bytes.into()));

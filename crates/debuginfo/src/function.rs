@@ -23,6 +23,7 @@ pub(crate) enum Whereabouts {
 pub(crate) struct Local {
     pub scope: ScopeIndex,
     pub node: Md,
+    pub inlined_at: Option<Md>,
     pub whereabouts: Whereabouts,
 }
 
@@ -106,13 +107,19 @@ impl FunctionDebug {
                 locals.push(Local {
                     scope,
                     node,
+                    inlined_at,
                     whereabouts: Whereabouts::Variable(writer.write(bindings, scopes.ranges(scope))),
                 });
             }
         }
         locals.extend(info.labels.iter().filter_map(|label| {
             let scope = scope_of(label.label, label.inlined_at)?;
-            Some(Local { scope, node: label.label, whereabouts: Whereabouts::Label(label.offset) })
+            Some(Local {
+                scope,
+                node: label.label,
+                inlined_at: label.inlined_at,
+                whereabouts: Whereabouts::Label(label.offset),
+            })
         }));
         locals.sort_by_key(|local| local.scope);
 

@@ -62,6 +62,8 @@ pub enum Operand {
     Global(Global, i64),
     /// It is what this register held when the function was entered.
     EntryValue(u16),
+    /// It points this many bytes into a variable, in an inlined copy, that has a binding but no address.
+    Pointer(Md, Option<Md>, u32),
 }
 
 /// A part of a variable, in bits.

@@ -59,7 +59,7 @@ impl<'a> LocationWriter<'a> {
             }
             if scope[0].start < end && self.describe_active() {
                 let is_same =
-                    self.candidate.bytes == self.pending.bytes && self.candidate.globals == self.pending.globals;
+                    self.candidate.bytes == self.pending.bytes && self.candidate.mentions == self.pending.mentions;
                 if !(is_same && covered.end == position && !covered.is_empty()) {
                     self.flush(covered);
                     std::mem::swap(&mut self.pending, &mut self.candidate);

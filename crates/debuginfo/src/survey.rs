@@ -100,6 +100,13 @@ impl Surveyor<'_> {
             Operand::Global(global, offset) => {
                 format!("&{}{offset:+}", String::from_utf8_lossy(&self.cx.global(global).name))
             }
+            Operand::Pointer(variable, _, offset) => {
+                let name = self
+                    .cx
+                    .node(variable)
+                    .and_then(|node| crate::node::string_at(self.cx, node, limpid_ir::Field::Name));
+                format!("pointer to {}{offset:+}", name.unwrap_or_default().escape_ascii())
+            }
             Operand::EntryValue(number) => format!("{} on entry", self.register(number)),
         }
     }

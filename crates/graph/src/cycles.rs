@@ -40,6 +40,19 @@ pub struct CycleInfo {
     reachable: Vec<bool>,
 }
 
+/// A list for each cycle.
+pub struct PerCycle<T> {
+    items: Vec<T>,
+    ranges: Vec<(usize, usize)>,
+}
+
+impl<T> PerCycle<T> {
+    pub fn of(&self, cycle: Cycle) -> &[T] {
+        let (start, end) = self.ranges[cycle.index()];
+        &self.items[start..end]
+    }
+}
+
 const NONE: u32 = u32::MAX;
 
 /// An edge between preorder numbers, linked into a list.
@@ -314,6 +327,52 @@ impl CycleInfo {
         exits.sort_unstable();
         exits.dedup();
         exits
+    }
+
+    /// For each cycle, what `keep` leaves of the items of its blocks. What it drops for a cycle is
+    /// dropped for those around it too, so that a deep nest costs no more than its result.
+    pub fn gather<T: Copy>(
+        &self,
+        mut items_of: impl FnMut(Block, &mut Vec<T>),
+        mut keep: impl FnMut(Cycle, &mut Vec<T>),
+    ) -> PerCycle<T> {
+        let (mut all, mut items) = (PerCycle { items: Vec::new(), ranges: vec![(0, 0); self.len()] }, Vec::new());
+        for cycle in self.cycles().rev() {
+            let mut blocks = self.blocks(cycle);
+            while let Some(&block) = blocks.first() {
+                let child = self.innermost(block).filter(|&inner| inner != cycle);
+                match child {
+                    Some(child) => items.extend_from_slice(all.of(child)),
+                    None => items_of(block, &mut items),
+                }
+                blocks = &blocks[child.map_or(1, |child| self.blocks(child).len())..];
+            }
+            keep(cycle, &mut items);
+            all.ranges[cycle.index()] = (all.items.len(), all.items.len() + items.len());
+            all.items.append(&mut items);
+        }
+        all
+    }
+
+    /// For each block, its position in an order that follows `reverse_postorder` but keeps each cycle together, with
+    /// its header first or last.
+    pub fn contiguous_order(&self, reverse_postorder: &[Block], are_headers_last: bool) -> Vec<u32> {
+        let mut positions = vec![0; self.innermost.len()];
+        // The next free position outside all cycles, and then in each cycle.
+        let mut next = vec![0; 1 + self.len()];
+        let slot = |cycle: Option<Cycle>| cycle.map_or(0, |cycle| 1 + cycle.index());
+        for &block in reverse_postorder {
+            let own = self.innermost(block);
+            let headed = own.filter(|_| self.is_header(block));
+            let (around, size) = headed.map_or((own, 1), |cycle| (self.parent(cycle), self.blocks(cycle).len() as u32));
+            let start = next[slot(around)];
+            next[slot(around)] += size;
+            if headed.is_some() {
+                next[slot(own)] = start + u32::from(!are_headers_last);
+            }
+            positions[block.index()] = if are_headers_last { start + size - 1 } else { start };
+        }
+        positions
     }
 
     /// The one block outside a reducible cycle that branches into it.

@@ -10,7 +10,7 @@ use std::collections::BinaryHeap;
 
 use cranelift_entity::EntityRef;
 
-use crate::{Block, Cfg, Cycle, CycleInfo, DomTree};
+use crate::{Block, Cfg, Cycle, CycleInfo, DomTree, PerCycle};
 
 /// The consequences of one branch's threads going different ways.
 #[derive(Default, Debug)]
@@ -30,7 +30,9 @@ pub struct ControlDivergence<'a, G> {
     /// By block: a topological order without the edges out of headers, in which a cycle is contiguous and ends in
     /// its header. So all paths round a cycle reach the header before anything leaves through it.
     ranks: Vec<u32>,
-    exits: Vec<OnceCell<Vec<Block>>>,
+    exits: OnceCell<PerCycle<Block>>,
+    /// By cycle: the innermost irreducible one among it and those around it.
+    irreducible: Vec<Option<Cycle>>,
     walk: Walk,
 }
 
@@ -68,36 +70,28 @@ impl Walk {
     }
 }
 
-fn rank_blocks(block_count: usize, dominators: &DomTree, cycles: &CycleInfo) -> Vec<u32> {
-    let mut ranks = vec![0; block_count];
-    // The next free rank outside all cycles, and then in each cycle.
-    let mut next = vec![0; 1 + cycles.len()];
-    let slot = |cycle: Option<Cycle>| cycle.map_or(0, |cycle| 1 + cycle.index());
-    for &block in dominators.reverse_postorder() {
-        let (around, size) = match cycles.innermost(block) {
-            Some(cycle) if cycles.is_header(block) => {
-                next[slot(Some(cycle))] = next[slot(cycles.parent(cycle))];
-                (cycles.parent(cycle), cycles.blocks(cycle).len() as u32)
-            }
-            around => (around, 1),
-        };
-        next[slot(around)] += size;
-        ranks[block.index()] = next[slot(around)] - 1;
-    }
-    ranks
-}
-
 impl<'a, G: Cfg> ControlDivergence<'a, G> {
     pub fn new(cfg: &'a G, dominators: &'a DomTree, cycles: &'a CycleInfo) -> Self {
         let count = cfg.block_count();
         let walk = Walk { origins: vec![None; count], is_pending: vec![false; count], ..Walk::default() };
-        let (ranks, exits) = (rank_blocks(count, dominators, cycles), vec![OnceCell::new(); cycles.len()]);
-        ControlDivergence { cfg, dominators, cycles, ranks, exits, walk }
+        let (ranks, mut irreducible) = (cycles.contiguous_order(dominators.reverse_postorder(), true), Vec::new());
+        for cycle in cycles.cycles() {
+            let outer = cycles.parent(cycle).and_then(|parent| irreducible[parent.index()]);
+            irreducible.push(if cycles.is_reducible(cycle) { outer } else { Some(cycle) });
+        }
+        ControlDivergence { cfg, dominators, cycles, ranks, exits: OnceCell::new(), irreducible, walk }
     }
 
     /// The blocks outside `cycle` that it branches to.
     pub fn exits(&self, cycle: Cycle) -> &[Block] {
-        self.exits[cycle.index()].get_or_init(|| self.cycles.exit_blocks(self.cfg, cycle))
+        let keep = |cycle, targets: &mut Vec<Block>| {
+            targets.retain(|&target| !self.cycles.contains(cycle, target));
+            targets.sort_unstable();
+            targets.dedup();
+        };
+        self.exits
+            .get_or_init(|| self.cycles.gather(|block, all| all.extend(self.cfg.successors(block)), keep))
+            .of(cycle)
     }
 
     /// The cycles around `block`, from the inside out.
@@ -158,7 +152,10 @@ impl<'a, G: Cfg> ControlDivergence<'a, G> {
             let meetings = if is_next_iteration { &mut divergent_exits } else { &mut joins };
             meetings.extend(targets.iter().filter(|&&target| walk.arrive(target, self.ranks[target.index()], origin)));
         }
-        for cycle in self.enclosing(branch).filter(|&cycle| !cycles.is_reducible(cycle)) {
+        let irreducible = |cycle: Option<Cycle>| self.irreducible[cycle?.index()];
+        for cycle in
+            std::iter::successors(irreducible(cycles.innermost(branch)), |&cycle| irreducible(cycles.parent(cycle)))
+        {
             let staying = walk.origins[cycles.header(cycle).index()];
             divergent_exits.extend(self.exits(cycle).iter().filter(|exit| walk.origins[exit.index()] != staying));
         }

@@ -8,7 +8,7 @@ mod reachability;
 mod traversal;
 
 pub use cfg::{Block, Cfg};
-pub use cycles::{Cycle, CycleInfo};
+pub use cycles::{Cycle, CycleInfo, PerCycle};
 pub use divergence::{BranchEffects, ControlDivergence};
 pub use dominators::{DomTree, IteratedFrontier};
 pub use reachability::{can_reach, deciding_branches};

@@ -147,12 +147,12 @@ impl FunctionBuilder {
         }
     }
 
-    pub fn name_inst(&mut self, inst: Inst, name: impl Into<Bytes>) {
-        self.function.inst_names.insert(inst, name.into());
+    pub fn name_inst(&mut self, inst: Inst, name: impl AsRef<[u8]>) {
+        self.function.inst_names.set(inst.index(), name.as_ref());
     }
 
-    pub fn name_block(&mut self, block: Block, name: impl Into<Bytes>) {
-        self.function.block_names.insert(block, name.into());
+    pub fn name_block(&mut self, block: Block, name: impl AsRef<[u8]>) {
+        self.function.block_names.set(block.index(), name.as_ref());
     }
 
     /// Marks `block` as the one that [`Constant::BlockAddress`] names by `label`.
@@ -173,7 +173,12 @@ impl FunctionBuilder {
         fn swap_for_copy<T: Clone>(table: &mut T) -> T {
             std::mem::replace(table, table.clone())
         }
+        /// A larger body keeps its tables: their slack is untouched pages, and a copy would touch new ones.
+        const MOST_COPIED: usize = 1 << 13;
         let mut function = self.finish()?;
+        if function.inst_count() > MOST_COPIED {
+            return Ok((function, BuilderStorage::default()));
+        }
         let mut storage = BuilderStorage {
             insts: swap_for_copy(&mut function.insts),
             operands: swap_for_copy(&mut function.operands),

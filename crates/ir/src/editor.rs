@@ -9,6 +9,8 @@
 //! - Never change in place which value an instruction computes. Make a new instruction.
 //! - After duplicating blocks, call [`Editor::settle_records`] before simplifying the originals.
 
+mod annotate;
+mod assignments;
 mod compact;
 mod control_flow;
 mod copy;
@@ -37,6 +39,8 @@ pub struct Editor<'a> {
     cycles: OnceCell<Rc<CycleInfo>>,
     /// The room in the operand pool of each phi that has grown.
     phi_capacities: FxHashMap<Inst, u32>,
+    /// The variable that each slot held, for the slots that have become values.
+    promoted: FxHashMap<Inst, Pointee>,
     edit_count: usize,
 }
 
@@ -62,8 +66,8 @@ impl std::ops::Deref for Editor<'_> {
 
 impl<'a> Editor<'a> {
     pub fn new(cx: &'a Context, func: &'a mut Function) -> Editor<'a> {
-        let (uses, dom_tree, cycles) = Default::default();
-        Editor { cx, func, uses, dom_tree, cycles, phi_capacities: FxHashMap::default(), edit_count: 0 }
+        let (uses, dom_tree, cycles, phi_capacities, promoted) = Default::default();
+        Editor { cx, func, uses, dom_tree, cycles, phi_capacities, promoted, edit_count: 0 }
     }
 
     #[inline]
@@ -223,7 +227,8 @@ impl<'a> Editor<'a> {
     /// Takes the source line from `inst`. A call keeps a scope, which inlining needs.
     pub fn drop_line(&mut self, inst: Inst) {
         let is_call = matches!(self.op(inst), Op::Call(Intrinsic::None, _) | Op::Invoke(_));
-        let loc = self.loc(inst).filter(|_| is_call).and_then(|_| self.line_zero());
+        let loc =
+            ((is_call && self.loc(inst).is_some()) || self.cx.marks_dropped_lines).then(|| self.line_zero()).flatten();
         self.set_loc(inst, loc);
     }
 

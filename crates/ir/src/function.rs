@@ -57,8 +57,8 @@ pub struct Function {
     pub(crate) locations: Vec<Location>,
     /// Each record with the next one in its ring.
     pub(crate) records: PrimaryMap<Record, (DebugRecord, Record)>,
-    pub(crate) inst_names: FxHashMap<Inst, Bytes>,
-    pub(crate) block_names: FxHashMap<Block, Bytes>,
+    pub(crate) inst_names: crate::names::Names,
+    pub(crate) block_names: crate::names::Names,
     /// For a phi that was read with its operands in another order: their positions, in the order read.
     pub(crate) phi_orders: FxHashMap<Inst, Box<[u32]>>,
 }
@@ -215,11 +215,11 @@ impl Function {
     }
 
     pub fn inst_name(&self, inst: Inst) -> Option<&[u8]> {
-        self.inst_names.get(&inst).map(|name| &**name)
+        self.inst_names.get(inst.index())
     }
 
     pub fn block_name(&self, block: Block) -> Option<&[u8]> {
-        self.block_names.get(&block).map(|name| &**name)
+        self.block_names.get(block.index())
     }
 
     /// Adds an instruction that is in no block yet.

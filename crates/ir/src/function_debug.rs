@@ -81,6 +81,17 @@ pub enum RecordKind {
     DeclareValue,
     Assign(Box<Assignment>),
     Label,
+    /// The variable points into another that has no memory. Files know nothing of this, and get a poison value.
+    Pointer(Pointee),
+}
+
+/// A place in a variable.
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Pointee {
+    pub variable: Md,
+    /// Tells which inlined copy is meant.
+    pub loc: Loc,
+    pub offset: u32,
 }
 
 #[derive(Clone, PartialEq, Eq, Debug)]
@@ -102,6 +113,15 @@ pub struct DebugRecord {
     pub values: SmallVec<[Value; 2]>,
     /// Whether the values form a `DIArgList`.
     pub is_list: bool,
+}
+
+impl DebugRecord {
+    /// Whether this marks the start of a source statement: see [`crate::Editor::mark_statement`].
+    #[inline]
+    pub fn is_statement(&self, cx: &Context) -> bool {
+        let is_marker = |label: &Node| label.get(Field::Line) == 0 && label.get(Field::IsArtificial) != 0;
+        self.kind == RecordKind::Label && cx.node(self.variable).is_some_and(is_marker)
+    }
 }
 
 impl Clone for DebugRecord {

@@ -24,6 +24,7 @@ mod layout;
 mod metadata;
 mod metadata_schema;
 mod module;
+mod names;
 mod signatures;
 mod types;
 mod typing;

@@ -19,6 +19,8 @@ pub struct Context {
     pub assembly: Vec<u8>,
     pub comdats: PrimaryMap<Comdat, ComdatData>,
     pub named_metadata: Vec<(Bytes, Vec<Md>)>,
+    /// An instruction that gives up its line on purpose gets line zero, so that a check can tell it from one that lost it.
+    pub marks_dropped_lines: bool,
     pub(crate) globals: PrimaryMap<Global, GlobalData>,
     global_names: FxHashMap<Bytes, Global>,
     pub(crate) types: Interner<TypeEntry>,
@@ -40,6 +42,7 @@ impl Default for Context {
             assembly: Vec::new(),
             comdats: PrimaryMap::new(),
             named_metadata: Vec::new(),
+            marks_dropped_lines: false,
             globals: PrimaryMap::new(),
             global_names: FxHashMap::default(),
             types: Interner::default(),

@@ -1,5 +1,7 @@
 //! Brings the intrinsics and alias tags of older IR to their present form, as LLVM 22 does on reading.
 
+mod atomics;
+
 use rustc_hash::FxHashMap;
 
 use crate::*;
@@ -96,6 +98,7 @@ impl Module {
     /// Call it after reading and before verifying. What fits no older form is left for the verifier to report.
     pub fn upgrade(&mut self) {
         self.upgrade_intrinsics();
+        self.upgrade_atomics();
         self.upgrade_alias_tags();
     }
 

@@ -4,10 +4,13 @@ mod sandbox;
 mod threads;
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use sandbox::Sandbox;
 
-const FUNCTIONS: usize = 400;
+/// Set `LIMPID_GRAPHS` for a longer campaign.
+static FUNCTIONS: LazyLock<usize> =
+    LazyLock::new(|| std::env::var("LIMPID_GRAPHS").map_or(400, |count| count.parse().unwrap()));
 const VARIABLES: usize = 4;
 
 /// A function whose blocks compute on a few variables, report to `@step`, and branch anywhere.
@@ -63,7 +66,7 @@ fn random_function(number: usize) -> String {
 
 /// A directory with the random functions in SSA form, in `graphs.ll`.
 fn random_graphs(header: &str) -> Sandbox {
-    let functions: String = (0..FUNCTIONS).map(random_function).collect();
+    let functions: String = (0..*FUNCTIONS).map(random_function).collect();
     let sandbox =
         Sandbox::with_files(&[("memory.ll", &format!("{header}\ndeclare void @step(i32, i32)\n{functions}"))]);
     sandbox.succeed("opt-22 -S -passes=mem2reg memory.ll -o graphs.ll");
@@ -94,7 +97,7 @@ fn assert_same_report(sandbox: &Sandbox, analysis: &str) {
     let report =
         |tool| facts(&sandbox.succeed(&format!("{tool} '-passes=print<{analysis}>' -disable-output graphs.ll 2>&1")));
     let (ours, theirs) = (report("limpid opt"), report("opt-22"));
-    assert_eq!((ours.len(), theirs.len()), (FUNCTIONS, FUNCTIONS));
+    assert_eq!((ours.len(), theirs.len()), (*FUNCTIONS, *FUNCTIONS));
     let differing: Vec<_> = ours.iter().zip(&theirs).filter(|(ours, theirs)| ours != theirs).collect();
     if let Some((ours, theirs)) = differing.first() {
         assert_eq!(ours, theirs, "{} functions differ", differing.len());
@@ -114,14 +117,14 @@ fn threads_agree_on_every_uniform_value() {
     let module = limpid::Input::read(&sandbox.path("graphs.ll")).unwrap().load(None).unwrap();
     let compared: usize =
         module.bodies.iter().flatten().map(|function| threads::simulate(&module.context, function)).sum();
-    assert!(compared > 100 * FUNCTIONS, "only {compared} values were compared");
+    assert!(compared > 100 * *FUNCTIONS, "only {compared} values were compared");
 }
 
 #[test]
 fn reshaped_functions_take_the_same_steps() {
     let sandbox = random_graphs("");
     let calls: String =
-        (0..FUNCTIONS).map(|number| format!("{{ void f{number}(int, int); trace(f{number}); }}\n")).collect();
+        (0..*FUNCTIONS).map(|number| format!("{{ void f{number}(int, int); trace(f{number}); }}\n")).collect();
     let harness = "#include <setjmp.h>\n#include <stdio.h>\nstatic jmp_buf out; static int steps;\n\
         void step(int block, int value) { printf(\"%d:%d \", block, value); if (++steps == 40) longjmp(out, 1); }\n\
         static void trace(void (*f)(int, int)) {\n\

@@ -2,6 +2,8 @@
 
 mod sandbox;
 
+use std::collections::BTreeMap;
+
 use sandbox::Sandbox;
 
 const SHAPES: &str = include_str!("debugged/shapes.c");
@@ -44,12 +46,134 @@ fn gdb_breaks_on_a_line_prints_a_structure_and_sees_inlined_calls() {
 }
 
 #[test]
-fn lldb_sees_what_gdb_sees() {
+fn lldb_shows_the_values_that_gdb_shows() {
     let sandbox = Sandbox::with_files(&FILES);
-    let answer = sandbox.succeed("limpidcc -O2 -g shapes.c -o program && lldb-22 -x -b -o 'b shapes.c:10' -o run -o bt -o 'frame variable' program");
-    for expected in ["area_of(shape=0x", "margin=2) at shapes.c:15", "(point) far = (x = 5, y = 6)"] {
-        assert!(answer.contains(expected), "{expected} is not in:\n{answer}");
+    // Each prints the integer variables of every frame above each call of `probe`.
+    let for_gdb = "import gdb\ngdb.execute('break probe')\ngdb.execute('run')\nstop = 0\n\
+        while gdb.selected_inferior().pid:\n frame, stop = gdb.newest_frame(), stop + 1\n while frame := frame.older():\n  \
+        block = frame.block()\n  while block:\n   for it in block:\n    value = it.needs_frame and it.value(frame)\n    \
+        if it.needs_frame and it.type.strip_typedefs().code == gdb.TYPE_CODE_INT and not value.is_optimized_out:\n     \
+        print('value', stop, frame.name(), it.name, it.line, int(value) % 2 ** (8 * it.type.sizeof))\n   \
+        block = None if block.function else block.superblock\n gdb.execute('continue')\n";
+    let for_lldb = "import lldb\ndef __lldb_init_module(debugger, _):\n target, stop = debugger.GetSelectedTarget(), 0\n \
+        target.BreakpointCreateByName('probe')\n process = target.LaunchSimple(None, None, '.')\n \
+        while process.GetState() == lldb.eStateStopped:\n  stop += 1\n  for frame in process.GetSelectedThread().frames[1:]:\n   \
+        for it in frame.GetVariables(True, True, False, True):\n    \
+        if it.GetType().GetTypeFlags() & lldb.eTypeIsInteger and it.GetValue() is not None:\n     \
+        print('value', stop, frame.GetFunctionName(), it.GetName(), it.GetDeclaration().GetLine(), \
+        it.GetValueAsUnsigned() % 2 ** (8 * it.GetByteSize()))\n  process.Continue()\n";
+    std::fs::write(sandbox.path("for_gdb.py"), for_gdb).unwrap();
+    std::fs::write(sandbox.path("for_lldb.py"), for_lldb).unwrap();
+    for level in ["-Og", "-O2"] {
+        sandbox.succeed(&format!("limpidcc {level} -g -c values.c && clang-22 -O1 probe.c values.o -o program"));
+        let values = |command: &str| -> BTreeMap<String, String> {
+            let answer = sandbox.succeed(command);
+            let lines = answer.lines().filter_map(|line| line.strip_prefix("value ")?.rsplit_once(' '));
+            lines.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        };
+        let gdb = values("gdb -nx -batch -x for_gdb.py ./program");
+        let lldb = values("lldb-22 -x -b -o 'command script import for_lldb.py' ./program");
+        let both: Vec<_> = gdb.iter().filter_map(|(key, value)| Some((key, value, lldb.get(key)?))).collect();
+        both.iter().for_each(|(key, in_gdb, in_lldb)| assert_eq!(in_gdb, in_lldb, "{level}: {key}"));
+        assert!(gdb.len() > 100 && 10 * both.len() >= 9 * gdb.len(), "{level}: {} of {}", both.len(), gdb.len());
     }
+}
+
+const STEPS: &str = include_str!("debugged/steps.c");
+
+fn line_with(text: &str) -> usize {
+    1 + STEPS.lines().position(|line| line.contains(text)).unwrap()
+}
+
+#[test]
+fn every_statement_has_a_breakpoint_at_og() {
+    let sandbox = Sandbox::with_files(&[("steps.c", STEPS)]);
+    sandbox.succeed("limpidcc -Og -g steps.c -o program");
+    let first = line_with("int limit = 5");
+    let answer = gdb(&sandbox, &format!("break {first}\nrun\nnext\nprint limit\nnext\nnext\nprint limit\nprint copy"));
+    let lines: Vec<_> = answer.lines().filter_map(|line| line.split_once('\t')?.0.parse::<usize>().ok()).collect();
+    assert_eq!(lines, [first, first + 1, first + 2, first + 3], "{answer}");
+    assert!(["$1 = 5", "$2 = 7", "$3 = 5"].iter().all(|value| answer.contains(value)), "{answer}");
+}
+
+#[test]
+fn key_instructions_spare_steps_within_a_statement() {
+    let sandbox = Sandbox::with_files(&[("steps.c", STEPS)]);
+    let stops_on_first_line = |flags: &str| {
+        let table =
+            sandbox.succeed(&format!("limpidcc -O2 -g {flags} -c steps.c && llvm-dwarfdump-22 --debug-line steps.o"));
+        let line = line_with("total = values[0]").to_string();
+        table.lines().filter(|row| row.contains("is_stmt") && row.split_whitespace().nth(1) == Some(&line)).count()
+    };
+    assert_eq!(stops_on_first_line(""), 1);
+    assert!(stops_on_first_line("-gno-key-instructions") > 1);
+}
+
+#[test]
+fn a_pointer_to_a_variable_without_memory_can_be_followed() {
+    let sandbox = Sandbox::with_files(&[("steps.c", STEPS)]);
+    for flags in ["-g", "-gdwarf-4"] {
+        sandbox.succeed(&format!(
+            "limpidcc -O2 {flags} -c steps.c && cc steps.o -o program && llvm-dwarfdump-22 --verify steps.o"
+        ));
+        let answer = gdb(&sandbox, "break observe\nrun\nup\nprint *counter\nprint *field");
+        assert!(answer.contains("<synthetic pointer>") && answer.contains("$1 = 8\n$2 = 12"), "{flags}: {answer}");
+    }
+}
+
+#[test]
+fn assignments_that_llvm_tracked_are_followed_into_memory_and_out() {
+    let sandbox = Sandbox::with_files(&[("steps.c", STEPS)]);
+    sandbox.succeed("clang-22 -O2 -g -S -emit-llvm steps.c && grep -q dbg_assign steps.ll");
+    for command in ["llc -filetype=obj", "compile -O2"] {
+        sandbox.succeed(&format!("limpid {command} steps.ll && cc steps.o -o program"));
+        let show = "continue\nup\nprint pair\nprint whole\n";
+        let answer = gdb(&sandbox, &format!("break tracked\nrun\nbreak observe\n{show}{show}"));
+        // The first values were written by a callee. The store of 30 is dead, and gone.
+        assert!(answer.contains("$1 = {first = 1, second = 102}\n$2 = 103"), "{command}: {answer}");
+        assert!(answer.contains("$3 = {first = 30, second = 102}\n$4 = 103"), "{command}: {answer}");
+    }
+}
+
+/// The programs that the other tests run, as bitcode that no pass has seen.
+fn for_each_program(sandbox: &Sandbox, flags: &str, check: impl Fn(&str)) {
+    let sources = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/c")).unwrap();
+    for source in sources.map(|entry| entry.unwrap().path().display().to_string()) {
+        if source.ends_with(".c")
+            && !["aarch64", "x86", "avx", "integers"]
+                .iter()
+                .any(|word| source.rsplit('/').next().unwrap().contains(word))
+        {
+            sandbox.succeed(&format!(
+                "clang-22 -O2 {flags} -w -c -emit-llvm -Xclang -disable-llvm-passes '{source}' -o in.bc"
+            ));
+            check(&source);
+        }
+    }
+}
+
+#[test]
+fn no_pass_loses_track_of_a_variable_or_a_line() {
+    let sandbox = Sandbox::with_files(&[]);
+    for_each_program(&sandbox, "", |source| {
+        sandbox.succeed(&format!(
+            ": {source}; limpid opt -passes=sroa in.bc | limpid opt -O3 --check-debug-info -disable-output"
+        ));
+    });
+}
+
+#[test]
+fn stripping_debug_info_changes_no_byte_of_code() {
+    let sandbox = Sandbox::with_files(&[]);
+    for_each_program(&sandbox, "-g", |source| {
+        sandbox.succeed("opt-22 -strip-debug in.bc -o bare.bc");
+        for level in ["-O0", "-O3"] {
+            let code = |name| {
+                format!("limpid compile {level} {name}.bc && llvm-objcopy-22 -O binary -j .text {name}.o {name}")
+            };
+            sandbox.succeed(&format!(": {source}; {} && {} && cmp in bare", code("in"), code("bare")));
+        }
+    });
 }
 
 #[test]

@@ -148,7 +148,7 @@ impl<'a> DebugValues<'a> {
     fn assignment(&self, func: &Function, record: ir::Record) -> Option<Line> {
         let (cx, record) = (self.body.cx, self.lowered_record(func, record));
         let location = self.location(record.loc)?;
-        if record.kind == RecordKind::Label {
+        if record.kind == RecordKind::Label && !record.is_statement(cx) {
             return Some(("DBG_LABEL", format!("!{}, {location}", self.numbers.get(record.variable)?)));
         }
         self.body.assigned_part(&record)?;

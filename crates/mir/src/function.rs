@@ -72,6 +72,27 @@ pub enum AsmPiece {
     },
 }
 
+impl AsmPiece {
+    /// Joins `pieces`. `write` gets the operands of `inst` from a piece's position on, its size and its modifier.
+    pub fn fill<E>(
+        func: &Function,
+        inst: &Inst,
+        pieces: &[AsmPiece],
+        mut write: impl FnMut(&mut Vec<u8>, &[Operand], u8, u8) -> Result<(), E>,
+    ) -> Result<Vec<u8>, E> {
+        let mut text = Vec::new();
+        for piece in pieces {
+            match *piece {
+                AsmPiece::Text(ref literal) => text.extend_from_slice(literal),
+                AsmPiece::Operand { position, size, modifier } => {
+                    write(&mut text, &func.operands(inst)[position as usize..], size, modifier)?
+                }
+            }
+        }
+        Ok(text)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     pub blocks: PrimaryMap<Block, BlockData>,

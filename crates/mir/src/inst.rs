@@ -29,7 +29,9 @@ impl Opcode {
     pub const FOREIGN: Opcode = Opcode(8);
     /// A debug instruction from a MIR file. Its operands are not uses.
     pub const DEBUG: Opcode = Opcode(9);
-    pub const FIRST_OF_TARGET: u16 = 10;
+    /// The shortest instruction that does nothing. It gives a statement without code an address.
+    pub const PAD: Opcode = Opcode(10);
+    pub const FIRST_OF_TARGET: u16 = 11;
 }
 
 bitflags::bitflags! {

@@ -21,6 +21,7 @@ pub(crate) fn remove_redundant(editor: &mut Editor<'_>) {
                 Some(&last) => {
                     is_removable(last, &linked)
                         && (&last.values, last.expression) == (&record.values, record.expression)
+                        && ![last, record].iter().any(|record| matches!(record.kind, RecordKind::Pointer(_)))
                 }
                 // Every variable starts out unknown.
                 None => {
@@ -41,6 +42,9 @@ pub(crate) fn remove_redundant(editor: &mut Editor<'_>) {
 
 /// Removes values that are overwritten before any code runs, and those of variables whose scope has no code.
 pub(crate) fn remove_unobservable(editor: &mut Editor<'_>) {
+    if !editor.has_records() {
+        return;
+    }
     let (linked, scopes) = (assignment_ids(editor), Scopes::new(editor, |_| true));
     let mut unwanted = overwritten(editor, &linked);
     unwanted.extend(instructions(editor).flat_map(|inst| editor.records_before(inst)).filter(|&id| {
@@ -62,14 +66,15 @@ fn assignment_ids(editor: &Editor<'_>) -> FxHashSet<Md> {
 fn is_removable(record: &DebugRecord, linked: &FxHashSet<Md>) -> bool {
     match &record.kind {
         RecordKind::Assign(assignment) => !linked.contains(&assignment.id),
-        kind => *kind == RecordKind::Value,
+        kind => matches!(kind, RecordKind::Value | RecordKind::Pointer(_)),
     }
 }
 
 fn overwritten(editor: &Editor<'_>, linked: &FxHashSet<Md>) -> FxHashSet<Record> {
-    let mut found = FxHashSet::default();
-    for inst in instructions(editor) {
-        let mut latest = FxHashMap::default();
+    let (mut found, mut latest) = (FxHashSet::default(), FxHashMap::default());
+    for inst in instructions(editor).filter(|&inst| editor.records_before(inst).nth(1).is_some()) {
+        latest.clear();
+        latest.shrink_to(64);
         for id in editor.records_before(inst) {
             let earlier = editor.assigned_part(editor.record(id)).and_then(|part| latest.insert(part, id));
             found.extend(earlier.filter(|&earlier| is_removable(editor.record(earlier), linked)));

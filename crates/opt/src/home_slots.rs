@@ -28,14 +28,6 @@ pub(crate) fn run(editor: &mut Editor<'_>) {
         }
         _ => false,
     });
-    if variables.is_empty() {
-        return;
-    }
-    // A front end adds these to keep variables alive, which now only costs registers.
-    let insts = editor.blocks().flat_map(|block| editor.insts(block));
-    for hint in insts.filter(|&inst| matches!(editor.op(inst), Op::Call(Intrinsic::FakeUse, _))).collect::<Vec<_>>() {
-        editor.erase(hint);
-    }
     for variable in variables {
         if let Some(accesses) = accesses(editor, variable) {
             add_working_copy(editor, variable, &accesses);

@@ -50,7 +50,9 @@ function_passes! {
     MERGE_STORES "merge-stores" crate::merge_stores::merge_stores,
     SQUARE_ROOTS "inline-sqrt" crate::square_roots::inline_square_roots,
     TRAMPOLINES "bypass-trampolines" crate::trampolines::bypass_trampolines,
+    SLOT_VALUES "slot-values" crate::slot_values::forward_slot_values,
     SINK "sink" sink::sink,
+    STATEMENTS "mark-statements" crate::statements::mark_statements,
     HOME_SLOTS "home-slots" crate::home_slots::run,
     VALUE_HOMES "value-homes" crate::home_slots::keep_values,
     PRUNE_HOMES_EARLY "prune-home-slots-early" crate::home_slots::prune_early,
@@ -129,6 +131,11 @@ impl<'o> Runner<'o> {
             let mut copy = editor.func().clone();
             Editor::new(editor.cx, &mut copy).compact();
             observe(editor.cx, &copy, name);
+            if editor.cx.marks_dropped_lines
+                && let Err(fault) = crate::debug_check::check(editor.cx, &copy)
+            {
+                panic!("{name} {fault}, in function '{}'", editor.cx.global(editor.global()).name.escape_ascii());
+            }
         }
     }
 
@@ -141,7 +148,7 @@ impl<'o> Runner<'o> {
     }
 }
 
-/// On a GPU, whether `pass` is sure to leave each convergent call with the same threads, and each use in its cycle.
+/// On a GPU, whether `pass` is sure to leave each convergent call with the same threads.
 fn keeps_convergence(editor: &Editor<'_>, pass: Pass) -> bool {
     const HARMLESS: &[Pass] = &[SROA, SIMPLIFY, GVN, DCE, DSE, LOWER_HINTS, LOWER_SWITCH, FIX_IRREDUCIBLE];
     if !limpid_analysis::is_gpu(editor.cx) || HARMLESS.iter().any(|harmless| harmless.name == pass.name) {
@@ -150,7 +157,7 @@ fn keeps_convergence(editor: &Editor<'_>, pass: Pass) -> bool {
     let is_convergent = |inst| {
         limpid_analysis::CallAttrs::of(editor.cx, editor, inst).is_some_and(|attrs| attrs.has(AttrKind::Convergent))
     };
-    pass.name != SINK.name && !editor.blocks().flat_map(|block| editor.insts(block)).any(is_convergent)
+    !editor.blocks().flat_map(|block| editor.insts(block)).any(is_convergent)
 }
 
 /// Edits `func`, and compacts it if that changed it.

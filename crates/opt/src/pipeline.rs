@@ -14,8 +14,12 @@ use crate::{Level, Options};
 /// Optimizes `module` on the current thread pool, with the same result for any number of threads.
 pub fn optimize(module: &mut Module, options: &Options) {
     let runner = Runner::new(options);
+    edit_each(module, |editor| editor.lower_assignments());
     crate::debug_types::merge_if_repeated(module);
     crate::coroutines::lower(module);
+    if options.level == Level::Og {
+        edit_each(module, |editor| is_optimizable(editor.cx, editor.global()) && runner.insist(editor, STATEMENTS));
+    }
     if matches!(options.level, Level::O0 | Level::Og) {
         edit_each(module, |editor| runner.insist(editor, VALUE_HOMES));
     }
@@ -41,6 +45,7 @@ pub fn optimize(module: &mut Module, options: &Options) {
         edit_each(module, |editor| {
             if is_optimizable(editor.cx, editor.global()) {
                 finish_function(editor, &runner);
+                runner.run(editor, &[UNOBSERVABLE_RECORDS]);
             } else {
                 runner.insist(editor, LOWER_HINTS);
             }
@@ -79,7 +84,7 @@ fn reorder_nests(editor: &mut Editor<'_>, runner: &Runner<'_>, pass: Pass) -> bo
 
 /// Returns the count of edits after value numbering.
 fn prepare_for_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) -> usize {
-    runner.run(editor, &[GVN]);
+    runner.run(editor, &[SLOT_VALUES, GVN]);
     let after_numbering = editor.edit_count();
     runner.run(editor, &[TRAMPOLINES, SROA, CLEAN_CFG]);
     runner.insist(editor, LOWER_HINTS);

@@ -14,7 +14,7 @@ const MAX_DEPTH: usize = 1 << 16;
 /// A subprogram or lexical block, and the call that it was inlined at.
 type Key = (Md, Option<Md>);
 
-/// Only the scopes that hold an instruction, themselves or in a scope within them.
+/// Only the scopes that hold an instruction or a marked statement, themselves or in a scope within them.
 pub(crate) struct Scopes {
     ids: FxHashMap<Key, Scope>,
     parents: Vec<Scope>,
@@ -41,8 +41,12 @@ impl Scopes {
         let (cx, of_inst) = (editor.cx, vec![OUTERMOST; editor.inst_count()]);
         let (mut scopes, mut unseen) =
             (Scopes { ids: FxHashMap::default(), parents: vec![OUTERMOST], of_inst }, vec![]);
-        for inst in editor.blocks().flat_map(|block| editor.insts(block)).filter(|&inst| is_code(inst)) {
-            let Some(location) = editor.loc(inst).map(|loc| editor.location(loc)) else { continue };
+        let mut last = None;
+        let mut add = |scopes: &mut Scopes, loc: Loc| {
+            let location = editor.location(loc);
+            if let Some((_, scope)) = last.filter(|&(place, _)| place == (location.scope, location.inlined_at)) {
+                return scope;
+            }
             let (innermost, mut scope) = (key(cx, location.scope, location.inlined_at), OUTERMOST);
             for key in std::iter::successors(Some(innermost), |&key| enclosing(cx, key)).take(MAX_DEPTH) {
                 if let Some(&known) = scopes.ids.get(&key) {
@@ -56,7 +60,19 @@ impl Scopes {
                 scope = scopes.parents.len() - 1;
                 scopes.ids.insert(key, scope);
             }
-            scopes.of_inst[inst.index()] = scope;
+            last = Some(((location.scope, location.inlined_at), scope));
+            scope
+        };
+        for inst in editor.blocks().flat_map(|block| editor.insts(block)) {
+            // A marked statement always gets an address.
+            for record in
+                editor.records_before(inst).map(|id| editor.record(id)).filter(|record| record.is_statement(cx))
+            {
+                add(&mut scopes, record.loc);
+            }
+            if let Some(loc) = editor.loc(inst).filter(|_| is_code(inst)) {
+                scopes.of_inst[inst.index()] = add(&mut scopes, loc);
+            }
         }
         scopes
     }

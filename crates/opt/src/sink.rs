@@ -17,7 +17,7 @@ fn destination(editor: &Editor<'_>, tree: &DomTree, cycles: &CycleInfo, inst: In
     let below =
         tree.children(home).take(MAX_USES).find(|&child| common.is_some_and(|common| tree.dominates(child, common)))?;
     // Threads that leave a cycle at different times would no longer agree on a value computed after it.
-    let stays_in_cycle = editor.cx.function_attrs(editor.global()).function.has(AttrKind::Convergent);
+    let stays_in_cycle = limpid_analysis::is_gpu(editor.cx);
     let is_no_hotter = match cycles.innermost(below) {
         cycle if stays_in_cycle => cycle == cycles.innermost(home),
         cycle => cycle.is_none_or(|cycle| cycles.contains(cycle, home)),

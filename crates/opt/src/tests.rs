@@ -58,8 +58,11 @@ fn compare(before: &[Event], after: &[Event], tally: &mut Tally) -> Result<(), S
 }
 
 fn check(seed: u64, tally: &mut Tally, transform: impl FnOnce(&mut Module)) {
-    let text = generator::program(seed, true);
-    let (original, mut optimized) = (parse(&text), parse(&text));
+    check_text(&generator::program(seed, true), seed, tally, transform);
+}
+
+fn check_text(text: &str, seed: u64, tally: &mut Tally, transform: impl FnOnce(&mut Module)) {
+    let (original, mut optimized) = (parse(text), parse(text));
     let report =
         |optimized: &Module, problem| format!("{text}\n; became\n{}\n; seed {seed}: {problem}", printed(optimized));
     let attempt = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| transform(&mut optimized)));
@@ -98,6 +101,35 @@ fn passes_in_any_order_keep_behavior_and_variables() {
             run_passes_with(module, &chosen.join(","), &verifying(Level::O2)).unwrap();
         });
     }
+}
+
+#[test]
+fn a_variable_for_every_value_is_never_stale() {
+    for seed in seeds(0..200) {
+        let mut module = parse(&generator::program(seed, false));
+        crate::run_passes(&mut module, "sroa").unwrap();
+        assert!(crate::debug_check::add_variables(&mut module));
+        check_text(&printed(&module), seed, &mut Tally::default(), |module| {
+            module.context.marks_dropped_lines = true;
+            optimize(module, &verifying([Level::O2, Level::O3, Level::Os][seed as usize % 3]))
+        });
+    }
+}
+
+#[test]
+fn the_debug_check_finds_dropped_records_and_locations() {
+    let verdict = |spoil: fn(&mut Editor<'_>)| {
+        let mut module = parse("define i32 @f(i32 %a) {\n%b = add i32 %a, 1\n%c = mul i32 %b, %b\nret i32 %c\n}");
+        crate::debug_check::add_variables(&mut module);
+        let func = module.bodies.iter_mut().flatten().next().unwrap();
+        spoil(&mut Editor::new(&module.context, func));
+        crate::debug_check::check(&module.context, func)
+    };
+    assert_eq!(verdict(|editor| editor.drop_line(editor.terminator(editor.entry()))), Ok(()));
+    assert!(
+        verdict(|editor| editor.set_loc(editor.terminator(editor.entry()), None)).unwrap_err().contains("no reason")
+    );
+    assert!(verdict(|editor| editor.clear_records(editor.entry())).unwrap_err().contains("stale value1"));
 }
 
 /// The code of the optimized module, as text without debug information.

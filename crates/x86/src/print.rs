@@ -125,18 +125,8 @@ pub fn branch(condition: Option<u8>, size: u8, label: &str, out: &mut Vec<u8>) {
 }
 
 pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &Labels<'_>) -> Result<Vec<u8>, String> {
-    let (mut text, is_intel) = (Vec::new(), inst.variant != 0);
-    let (out, symbols): (_, SymbolWriter<'_>) = (&mut text, &|out, symbol| labels.write(out, symbol));
-    for piece in pieces {
-        let (operands, size, modifier) = match *piece {
-            AsmPiece::Text(ref literal) => {
-                out.extend_from_slice(literal);
-                continue;
-            }
-            AsmPiece::Operand { position, size, modifier } => {
-                (&func.operands(inst)[position as usize..], size, modifier)
-            }
-        };
+    let (is_intel, symbols): (_, SymbolWriter<'_>) = (inst.variant != 0, &|out, symbol| labels.write(out, symbol));
+    AsmPiece::fill(func, inst, pieces, |out, operands, size, modifier| {
         let is_bare = is_intel || matches!(modifier, b'c' | b'P' | b'p' | b'a' | b'V');
         let sigil = |sigil: &'static str| if is_bare && !(modifier == b'a' && sigil == "%") { "" } else { sigil };
         match (first_arg(func, operands).map(|arg| arg.0), modifier) {
@@ -190,6 +180,6 @@ pub fn inline_asm(func: &Function, inst: &Inst, pieces: &[AsmPiece], labels: &La
             }
             (Some(symbol), _) => operand(symbol, size, symbols, out),
         }
-    }
-    Ok(text)
+        Ok(())
+    })
 }

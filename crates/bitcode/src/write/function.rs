@@ -438,7 +438,7 @@ impl<'a> Body<'_, 'a> {
                 self.fields.extend([numbering.md(assignment.id), numbering.md(assignment.address_expression), address]);
                 inst::DEBUG_ASSIGN
             }
-            RecordKind::Value | RecordKind::Label => inst::DEBUG_VALUE,
+            RecordKind::Value | RecordKind::Pointer(_) | RecordKind::Label => inst::DEBUG_VALUE,
         };
         self.emit(code);
     }

@@ -161,6 +161,14 @@ impl Collector<'_, '_> {
         let Some(instance) = self.instance(record.variable, self.body.location(record.loc).inlined_at) else { return };
         let words = cx.expression(expression);
         let (fragment, is_address) = (Fragment::of(words), record.kind == RecordKind::Declare);
+        if let RecordKind::Pointer(pointee) = record.kind {
+            let inlined_at = self.body.location(pointee.loc).inlined_at;
+            let pointer = Operand::Pointer(pointee.variable, inlined_at, pointee.offset);
+            let source = self
+                .instance(pointee.variable, inlined_at)
+                .map(|_| Source::Fixed(self.contents.fixed(pointer, Width::WORD)));
+            return self.assign_pieces(instance, fragment, &[(0, source)]);
+        }
         let is_plain = |words: &[u64]| !is_address && words.len() == 3 * usize::from(fragment.is_some());
         if let (true, &[value]) = (is_plain(words), &record.values[..])
             && let Some(pieces) = self.pieces(self.body.resolve(value))

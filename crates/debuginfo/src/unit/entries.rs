@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::tables::{LIST_HEADER_SIZE, POOL_HEADER_SIZE, PooledAddress, Sections};
 use crate::Version;
 use crate::buffer::{Address, Encode, SectionBuffer};
-use crate::expression::Code;
+use crate::expression::{Code, Mention};
 
 /// What a reference names. A subprogram may have two entries: the abstract one, and the one with the code.
 #[derive(Clone, Copy)]
@@ -33,6 +33,10 @@ pub struct EntryWriter<'a> {
     abbreviation_codes: FxHashMap<Box<[u32]>, u64>,
     /// References to fill in when the unit ends, by offset in the section.
     pub references: Vec<(u32, Referent)>,
+    /// The entries that implicit pointers may name.
+    pub local_offsets: FxHashMap<(Md, Option<Md>), u32>,
+    /// Those pointers: whether each is in a location list, the index of its relocation there, and what it names.
+    pointers: Vec<(bool, usize, (Md, Option<Md>))>,
 }
 
 impl<'a> EntryWriter<'a> {
@@ -53,6 +57,8 @@ impl<'a> EntryWriter<'a> {
             is_undecided: false,
             abbreviation_codes: FxHashMap::default(),
             references: Vec::new(),
+            local_offsets: FxHashMap::default(),
+            pointers: Vec::new(),
         }
     }
 
@@ -69,6 +75,11 @@ impl<'a> EntryWriter<'a> {
     pub fn end_unit(&mut self, offset_of: impl Fn(Referent) -> u32) {
         for (at, referent) in self.references.drain(..) {
             self.sections.info.bytes.patch_u32(at as usize, offset_of(referent));
+        }
+        for (is_in_list, relocation, local) in self.pointers.drain(..) {
+            let section = if is_in_list { &mut self.sections.locations.section } else { &mut self.sections.info };
+            section.relocations[relocation].addend =
+                self.unit_start as i64 + self.local_offsets.get(&local).map_or(0, |&offset| i64::from(offset));
         }
         self.sections.end_unit();
     }
@@ -271,8 +282,8 @@ impl<'a> EntryWriter<'a> {
 
     pub fn expression(&mut self, attribute: DwAt, code: &Code, range: Range<u32>) {
         if self.has_symbols(code, &range) {
-            let symbol_of = self.symbol_of;
-            copy_code(self.begin_expression(attribute, range.len()), code, range, symbol_of);
+            self.begin_expression(attribute, range.len());
+            self.copy_code(false, code, range);
         }
     }
 
@@ -281,28 +292,33 @@ impl<'a> EntryWriter<'a> {
             let lists = &mut self.sections.locations;
             let list = lists.begin();
             lists.set_base(function);
-            copy_code(&mut lists.section, code, range, self.symbol_of);
-            lists.end();
+            self.copy_code(true, code, range);
+            self.sections.locations.end();
             self.list(DW_AT_location, DW_FORM_loclistx, self.sections.locations.section.id, list);
         }
     }
 
     fn has_symbols(&self, code: &Code, range: &Range<u32>) -> bool {
-        code.globals_in(range.clone()).all(|(_, global, _)| (self.symbol_of)(global).is_some())
+        let is_defined = |mention| !matches!(mention, Mention::Global(global, _) if (self.symbol_of)(global).is_none());
+        code.mentions_in(range.clone()).all(|(_, mention)| is_defined(mention))
     }
-}
 
-fn copy_code(
-    section: &mut SectionBuffer,
-    code: &Code,
-    range: Range<u32>,
-    symbol_of: &dyn Fn(Global) -> Option<SymbolId>,
-) {
-    let start = section.bytes.len();
-    section.bytes.extend_from_slice(&code.bytes[range.start as usize..range.end as usize]);
-    for (offset, global, addend) in code.globals_in(range) {
-        if let Some(symbol) = symbol_of(global) {
-            section.address_at(start + offset as usize, Address { target: Target::Symbol(symbol), addend });
+    fn copy_code(&mut self, is_in_list: bool, code: &Code, range: Range<u32>) {
+        let entries = Address { target: Target::Section(self.sections.info.id), addend: 0 };
+        let section = if is_in_list { &mut self.sections.locations.section } else { &mut self.sections.info };
+        let start = section.bytes.len();
+        section.bytes.extend_from_slice(&code.bytes[range.start as usize..range.end as usize]);
+        for (offset, mention) in code.mentions_in(range) {
+            match mention {
+                Mention::Global(global, addend) => {
+                    let Some(symbol) = (self.symbol_of)(global) else { continue };
+                    section.address_at(start + offset as usize, Address { target: Target::Symbol(symbol), addend });
+                }
+                Mention::Local(variable, inlined_at) => {
+                    self.pointers.push((is_in_list, section.relocations.len(), (variable, inlined_at)));
+                    section.relocate(start + offset as usize, self.machine.absolute32(), entries);
+                }
+            }
         }
     }
 }

@@ -130,7 +130,11 @@ impl<'a> UnitWriter<'a, '_> {
         let position = std::mem::take(&mut self.outline[md].local).checked_sub(1);
         let tag = tag_of(node).unwrap_or(DW_TAG_variable);
         let (offset, locals) = (self.out.begin(tag), &self.functions[function as usize].1.locals);
-        self.whereabouts(function, position.map(|position| &locals[position as usize]));
+        let local = position.map(|position| &locals[position as usize]);
+        if let Some(local) = local.filter(|_| !self.functions[function as usize].1.code.mentions.is_empty()) {
+            self.out.local_offsets.insert((md, local.inlined_at), offset);
+        }
+        self.whereabouts(function, local);
         own_type.into_iter().for_each(|offset| self.out.reference_to_offset(DW_AT_type, offset));
         if is_copy {
             self.out.reference(DW_AT_abstract_origin, Referent::Node(md));

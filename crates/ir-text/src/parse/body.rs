@@ -4,48 +4,10 @@ use limpid_ir::*;
 use rustc_hash::FxHashMap;
 
 use super::globals::Counter;
-use super::lexer::{Key, Name, Token};
+use super::lexer::{Lexer, Name, Token};
+use super::locals::{Local, Locals, Meaning};
 use super::metadata::Reference;
 use super::{Parser, Result, error_at};
-
-#[derive(Clone, Copy)]
-enum Meaning {
-    Value(Inst),
-    Block(Block),
-}
-
-#[derive(Clone, Copy)]
-struct Local {
-    meaning: Meaning,
-    is_defined: bool,
-}
-
-/// Higher numbers are hashed, so that a large number claims no memory.
-const DENSE_NUMBERS: u32 = 1 << 20;
-
-#[derive(Default)]
-struct Locals<'a> {
-    dense: Vec<Option<Local>>,
-    others: FxHashMap<Key<'a>, Option<Local>>,
-    counter: Counter,
-    /// The names that were used before they were defined, and where.
-    forward: Vec<(Name<'a>, usize)>,
-}
-
-impl<'a> Locals<'a> {
-    #[inline]
-    fn slot(&mut self, name: Name<'a>) -> &mut Option<Local> {
-        match name {
-            Name::Number(number @ ..DENSE_NUMBERS) => {
-                if self.dense.len() <= number as usize {
-                    self.dense.resize((number as usize + 1).next_power_of_two().max(64), None);
-                }
-                &mut self.dense[number as usize]
-            }
-            _ => self.others.entry(name.key()).or_default(),
-        }
-    }
-}
 
 pub(super) struct BodyParser<'p, 'a> {
     pub parser: &'p mut Parser<'a>,
@@ -53,7 +15,11 @@ pub(super) struct BodyParser<'p, 'a> {
     /// The operands and blocks of the instruction being read.
     pub operands: Vec<Value>,
     pub blocks: Vec<Block>,
-    locals: Locals<'a>,
+    locals: Locals,
+    counter: Counter,
+    /// Where names were used before they were defined, and how many of them still are not.
+    forward_uses: Vec<usize>,
+    undefined: usize,
     locations: FxHashMap<Reference, Loc>,
     phi_offsets: Vec<(Inst, usize)>,
 }
@@ -86,6 +52,9 @@ impl<'a> Parser<'a> {
             operands: Vec::new(),
             blocks: Vec::new(),
             locals: Locals::default(),
+            counter: Counter::default(),
+            forward_uses: Vec::new(),
+            undefined: 0,
             locations: FxHashMap::default(),
             phi_offsets: Vec::new(),
         };
@@ -109,8 +78,17 @@ impl<'a> Parser<'a> {
 }
 
 impl<'a> BodyParser<'_, 'a> {
+    /// Only an error needs these, so their names are read again.
+    fn forward_names(&self) -> Vec<(Name<'a>, usize)> {
+        let name_at = |&offset: &usize| match Lexer::new(self.lexer.text, offset).token {
+            Token::Local(name) => Some((name, offset)),
+            _ => None,
+        };
+        self.forward_uses.iter().filter_map(name_at).collect()
+    }
+
     fn finish(mut self, global: Global) -> Result<Function> {
-        for (name, offset) in std::mem::take(&mut self.locals.forward) {
+        for (name, offset) in if self.undefined == 0 { Vec::new() } else { self.forward_names() } {
             if !self.locals.slot(name).is_some_and(|local| local.is_defined) {
                 return Err(error_at(offset, format!("%{name} is not defined")));
             }
@@ -138,13 +116,17 @@ impl<'a> BodyParser<'_, 'a> {
         if label.is_some() {
             self.lexer.advance();
         }
-        let name = self.locals.counter.settle(label, offset)?;
-        let block = match *self.locals.slot(name) {
+        let name = self.counter.settle(label, offset)?;
+        let slot = self.locals.slot(name);
+        let block = match *slot {
             None => self.builder.new_block(),
-            Some(Local { meaning: Meaning::Block(block), is_defined: false }) => block,
+            Some(Local { meaning: Meaning::Block(block), is_defined: false }) => {
+                self.undefined -= 1;
+                block
+            }
             Some(other) => return Err(clash(name, other, offset)),
         };
-        *self.locals.slot(name) = Some(Local { meaning: Meaning::Block(block), is_defined: true });
+        *slot = Some(Local { meaning: Meaning::Block(block), is_defined: true });
         self.builder.start_block(block);
         if !matches!(name, Name::Number(_)) {
             self.builder.name_block(block, name.text());
@@ -224,6 +206,9 @@ impl<'a> BodyParser<'_, 'a> {
     }
 
     fn instruction_attachments(&mut self, inst: Inst) -> Result<()> {
+        if !self.at(b',') {
+            return Ok(());
+        }
         let mut attachments = smallvec::SmallVec::<[(MdKind, Md); 4]>::new();
         let loc = self.trailing_attachments(|kind, md| {
             attachments.retain(|earlier| earlier.0 != kind);
@@ -248,15 +233,16 @@ impl<'a> BodyParser<'_, 'a> {
     }
 
     fn define_value(&mut self, name: Option<Name<'a>>, inst: Inst, offset: usize) -> Result<()> {
-        let name = self.locals.counter.settle(name, offset)?;
+        let name = self.counter.settle(name, offset)?;
         match self.locals.slot(name).replace(Local { meaning: Meaning::Value(inst), is_defined: true }) {
             None => {}
             Some(Local { meaning: Meaning::Value(placeholder), is_defined: false }) => {
                 let [expected, found] = [placeholder, inst].map(|inst| self.builder.function().ty(inst));
                 if found != expected {
-                    let first_use = self.locals.forward.iter().find(|forward| forward.0.key() == name.key());
+                    let first_use = self.forward_names().into_iter().find(|forward| forward.0.key() == name.key());
                     return Err(self.type_mismatch(first_use.map_or(offset, |forward| forward.1), found, expected));
                 }
+                self.undefined -= 1;
                 self.builder.resolve(placeholder, inst.into());
             }
             Some(other) => return Err(clash(name, other, offset)),
@@ -278,7 +264,8 @@ impl<'a> BodyParser<'_, 'a> {
         }
         let meaning = invent(&mut self.builder);
         *slot = Some(Local { meaning, is_defined: false });
-        self.locals.forward.push((name, offset));
+        self.forward_uses.push(offset);
+        self.undefined += 1;
         meaning
     }
 

@@ -7,6 +7,7 @@ mod constants;
 mod globals;
 mod instructions;
 mod lexer;
+mod locals;
 mod metadata;
 mod node_fields;
 mod outline;

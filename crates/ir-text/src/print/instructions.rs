@@ -65,7 +65,7 @@ impl<'a> Printer<'a> {
 
     fn record(&mut self, function: &Function, record: &DebugRecord) {
         let keyword = match record.kind {
-            RecordKind::Value => "value",
+            RecordKind::Value | RecordKind::Pointer(_) => "value",
             RecordKind::Declare => "declare",
             RecordKind::DeclareValue => "declare_value",
             RecordKind::Assign(_) => "assign",

@@ -58,6 +58,7 @@ impl Editor<'_> {
         *self.func = new;
         (self.uses, self.dom_tree, self.cycles) = Default::default();
         self.phi_capacities.clear();
+        self.promoted.clear();
     }
 }
 
@@ -156,11 +157,12 @@ impl Compactor<'_> {
 
     fn finish(mut self) -> Function {
         std::mem::take(&mut self.detached).into_iter().for_each(|inst| self.copy_inst(inst));
-        for (inst, name) in &self.editor.inst_names {
-            self.new.inst_names.extend(self.new_insts[inst.index()].map(|inst| (inst, name.clone())));
+        for (index, name) in self.editor.inst_names.iter() {
+            self.new_insts[index].expand().into_iter().for_each(|inst| self.new.inst_names.set(inst.index(), name));
         }
-        for (&block, name) in self.editor.block_names.iter().filter(|entry| !self.editor.is_removed(*entry.0)) {
-            self.new.block_names.insert(self.new_blocks[block.index()], name.clone());
+        for (index, name) in self.editor.block_names.iter().filter(|entry| !self.editor.is_removed(Block::new(entry.0)))
+        {
+            self.new.block_names.set(self.new_blocks[index].index(), name);
         }
         self.new
     }

@@ -38,6 +38,7 @@ impl Editor<'_> {
         let block = self.new_empty_block(previous);
         let terminator = self.create(Op::Unreachable, Type::VOID, Flags::empty(), &[]);
         self.func.link_inst(terminator, block, None);
+        self.drop_line(terminator);
         block
     }
 
@@ -274,7 +275,7 @@ impl Editor<'_> {
         let body = self.split_block(first);
         let jump = self.terminator(self.entry());
         self.pass_records(jump, first);
-        self.set_loc(jump, None);
+        self.drop_line(jump);
         body
     }
 
@@ -355,6 +356,7 @@ impl Editor<'_> {
             if self.address_label(block).is_some() {
                 let end = self.create(Op::Unreachable, Type::VOID, Flags::empty(), &[]);
                 self.func.link_inst(end, block, None);
+                self.drop_line(end);
             } else {
                 self.unlink_block(block);
             }

@@ -72,8 +72,10 @@ impl<'a> Importer<'a> {
             let mut record = callee.record(record).clone();
             let Some(loc) = self.loc(editor, record.loc) else { return };
             record.loc = loc;
-            if matches!(record.kind, RecordKind::Assign(_)) {
-                record.kind = RecordKind::Value;
+            match &mut record.kind {
+                RecordKind::Assign(_) => record.kind = RecordKind::Value,
+                RecordKind::Pointer(pointee) => pointee.loc = self.loc(editor, pointee.loc).unwrap_or(loc),
+                _ => {}
             }
             record.for_each_value(|value| *value = map(*value));
             editor.add_record(next, record, false);

@@ -139,6 +139,15 @@ impl Editor<'_> {
         self.add_record(next, DebugRecord { kind, variable, expression, loc, values, is_list: false }, is_phi);
     }
 
+    /// Notes that the memory of these variables is about to go, so that pointers to it can name the variable instead.
+    pub fn note_promotion(&mut self, declarations: &[Declaration]) {
+        for declaration in declarations.iter().filter(|declaration| declaration.is_plain && declaration.offset == 0) {
+            let DebugRecord { variable, loc, .. } = *self.record(declaration.record);
+            let pointee = u32::try_from(declaration.first_bit / 8).map(|offset| Pointee { variable, loc, offset });
+            self.promoted.extend(pointee.map(|pointee| (declaration.base, pointee)));
+        }
+    }
+
     /// Records that `piece` of a split variable's memory now lies at `address`, an alloca.
     pub fn relocate_piece(&mut self, declaration: &Declaration, piece: Piece, address: Inst) {
         let Some((expression, skipped)) = self.overlap(declaration, piece) else { return };
@@ -217,7 +226,7 @@ impl Editor<'_> {
     #[inline]
     pub fn assigned_part(&self, record: &DebugRecord) -> Option<(Md, Option<Md>, &[u64])> {
         let fragment = split_fragment(self.cx.expression(record.expression?)).1;
-        matches!(record.kind, RecordKind::Value | RecordKind::Assign(_))
+        matches!(record.kind, RecordKind::Value | RecordKind::Assign(_) | RecordKind::Pointer(_))
             .then(|| (record.variable, self.location(record.loc).inlined_at, fragment))
     }
 
@@ -226,7 +235,8 @@ impl Editor<'_> {
         if run.len() < 2 {
             return;
         }
-        let key = |record: &DebugRecord| self.assigned_part(record).filter(|_| record.kind == RecordKind::Value);
+        let key =
+            |record: &DebugRecord| self.assigned_part(record).filter(|_| !matches!(record.kind, RecordKind::Assign(_)));
         if run.len() <= 8 {
             let mut index = 0;
             while index + 1 < run.len() {

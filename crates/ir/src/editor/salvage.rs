@@ -167,9 +167,41 @@ impl Editor<'_> {
                 assignment.address = self.cx.poison(Type::PTR);
             }
         }
-        if record.values.iter().any(is_lost) && self.rewrite(record, is_lost).is_none() {
+        if !record.values.iter().any(is_lost) {
+            return;
+        }
+        let pointee = self.pointee(record);
+        if pointee.is_some() || self.rewrite(record, is_lost).is_none() {
             self.make_unavailable(record);
         }
+        if let Some(pointee) = pointee {
+            record.kind = RecordKind::Pointer(pointee);
+        }
+    }
+
+    /// The place that `record` points to, if that is in a variable whose memory is gone.
+    fn pointee(&self, record: &DebugRecord) -> Option<Pointee> {
+        let (RecordKind::Value, &[mut pointer], false) = (&record.kind, &record.values[..], self.promoted.is_empty())
+        else {
+            return None;
+        };
+        let mut offset = match *split_fragment(self.cx.expression(record.expression?)).0 {
+            [] => 0,
+            [dwarf::PLUS_UCONST, offset, dwarf::STACK_VALUE] => offset as i64,
+            _ => return None,
+        };
+        for _ in 0..MAX_STEPS {
+            let inst = self.resolve(pointer).as_inst()?;
+            let Op::Gep(source) = self.op(inst) else {
+                let start = *self.promoted.get(&inst).filter(|_| self.block_of(inst).is_none())?;
+                return Some(Pointee { offset: offset.checked_add(start.offset.into())?.try_into().ok()?, ..start });
+            };
+            let mut is_constant = true;
+            offset = offset
+                .checked_add(self.cx.gep_offset(source, &self.operands(inst)[1..], |_, _| is_constant = false))?;
+            pointer = is_constant.then(|| self.operand(inst, 0))?;
+        }
+        None
     }
 
     fn rewrite(&self, record: &mut DebugRecord, is_lost: impl Fn(&Value) -> bool) -> Option<()> {
@@ -215,6 +247,9 @@ impl Editor<'_> {
         let (computation, fragment) = split_fragment(self.cx.expression(expression));
         if !computation.is_empty() {
             record.expression = Some(self.cx.intern_expression(fragment));
+        }
+        if matches!(record.kind, RecordKind::Pointer(_)) {
+            record.kind = RecordKind::Value;
         }
         let ty = if record.kind == RecordKind::Declare { Type::PTR } else { Type::I32 };
         (record.values, record.is_list) = (smallvec![self.cx.poison(ty)], false);

@@ -76,7 +76,8 @@ impl CodeArguments {
 
     /// Compiles one file into another.
     pub fn translate(&self, input: &Path, output: Option<PathBuf>, settings: &Settings) -> Result<()> {
-        let module = Input::read(input)?.load_for_target(self.target.as_deref())?;
+        let mut module = Input::read(input)?.load_for_target(self.target.as_deref())?;
+        self.debugging.prepare(&mut module)?;
         let bytes = self.threads.run(module, |module| crate::compile(module, settings));
         let extension = if settings.code.assembly { "s" } else { "o" };
         let beside_input = || if input == "-" { input.into() } else { input.with_extension(extension) };

@@ -58,12 +58,21 @@ struct Debugging {
     /// Also prints it to standard error. Use with -j1.
     #[arg(long, visible_alias = "print-changed", hide_short_help = true)]
     print_after_all: bool,
+    /// Gives each value of a module without debug info a variable, and fails a pass that loses track of one.
+    #[arg(long, alias = "debugify-each", hide_short_help = true)]
+    check_debug_info: bool,
     /// Runs only the first N optional passes. Use with -j1.
     #[arg(long, value_name = "N", hide_short_help = true)]
     opt_bisect_limit: Option<usize>,
 }
 
 impl Debugging {
+    fn prepare(&self, module: &mut Module) -> Result<()> {
+        let is_ready = !self.check_debug_info || limpid_opt::debug_check::add_variables(module);
+        anyhow::ensure!(is_ready, "--check-debug-info needs a module without debug info; compile it without -g");
+        Ok(())
+    }
+
     fn options(&self, level: crate::Level) -> limpid_opt::Options {
         fn verify(cx: &Context, function: &Function, pass: &str) {
             if let Err(error) = limpid_verify::verify_function(cx, function) {
@@ -75,7 +84,7 @@ impl Debugging {
             verify(cx, function, pass);
         }
         let observer: limpid_opt::Observer = if self.print_after_all { print } else { verify };
-        let after_each_pass = (self.verify_each || self.print_after_all).then_some(observer);
+        let after_each_pass = (self.verify_each || self.print_after_all || self.check_debug_info).then_some(observer);
         limpid_opt::Options {
             processors: Some(crate::target::processors(Default::default())),
             after_each_pass,

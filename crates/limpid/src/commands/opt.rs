@@ -60,6 +60,7 @@ impl Arguments {
         let passes = passes::flatten(self.passes.as_deref().unwrap_or_default())?;
         let mut module = Input::read(&self.input)?.load_with(self.mtriple.as_deref(), "", !self.disable_verify)?;
         self.set_cpu(&mut module.context);
+        self.debugging.prepare(&mut module)?;
 
         let module = self.threads.run(module, |mut module| {
             let options = self.debugging.options(self.level.unwrap_or_default());

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use html_escape::encode_text as escaped;
-use limpid_graph::Cycle;
 use limpid_ir::{Block, Cfg, EntityRef};
 
 use super::divergence::{FunctionReport, Kind, Report, UNOPTIMIZED};
@@ -98,28 +97,11 @@ impl Report<'_> {
     }
 }
 
-/// The row of each block. They follow control flow, and the rows of a cycle are adjacent, with its header first.
-fn rows(function: &FunctionReport<'_>) -> Vec<usize> {
-    let (cycles, mut rows) = (&function.cycles, vec![0; function.blocks.len()]);
-    let slot = |cycle: Option<Cycle>| cycle.map_or(0, |cycle| 1 + cycle.index());
-    let mut next_free = vec![0; 1 + cycles.len()];
-    for &block in function.dominators.reverse_postorder() {
-        let own = cycles.innermost(block);
-        if let Some(cycle) = own.filter(|_| cycles.is_header(block)) {
-            let around = slot(cycles.parent(cycle));
-            next_free[slot(own)] = next_free[around];
-            next_free[around] += cycles.blocks(cycle).len();
-        }
-        rows[block.index()] = next_free[slot(own)];
-        next_free[slot(own)] += 1;
-    }
-    rows
-}
-
 /// One column of blocks. Edges that skip forwards bend out to the right, and those that go back to the left.
 fn graph(function: &FunctionReport<'_>, number: usize, out: &mut String) {
-    let (cycles, uniformity, rows) = (&function.cycles, &function.uniformity, rows(function));
-    let blocks = function.dominators.reverse_postorder();
+    let (cycles, uniformity, blocks) =
+        (&function.cycles, &function.uniformity, function.dominators.reverse_postorder());
+    let rows: Vec<usize> = cycles.contiguous_order(blocks, false).into_iter().map(|row| row as usize).collect();
     let top = |block: Block| ROW / 2 + ROW * rows[block.index()];
     let (right, middle) = (MARGIN + BLOCK_WIDTH, MARGIN + BLOCK_WIDTH / 2);
     _ = write!(

@@ -65,7 +65,10 @@ pub(super) fn promote(editor: &mut Editor<'_>, slots: &[(Inst, Type)]) {
     promoter.find_accesses(&tree);
     promoter.place_phis(&tree);
     promoter.rename(&tree);
-    slots.iter().for_each(|&(slot, _)| editor.erase(slot));
+    for &(slot, _) in slots {
+        editor.note_promotion(declarations_of(&declarations, slot));
+        editor.erase(slot);
+    }
 }
 
 impl Promoter<'_, '_, '_> {

@@ -68,6 +68,7 @@ pub(super) fn split(
     let Some(mut parts) = partition(editor.cx, &uses.slices, slot) else { return false };
     let Op::Alloca(align, _) = editor.op(slot) else { return false };
     let declarations = declarations_of(declarations.get_or_insert_with(|| editor.declarations()), slot);
+    editor.note_promotion(declarations);
     for part in &mut parts {
         let size = part.end - part.start;
         part.slot = new_slot(

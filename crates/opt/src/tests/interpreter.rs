@@ -201,7 +201,7 @@ impl<'m> Machine<'m> {
     }
 
     fn note(&self, frame: &mut Frame<'_>, record: &DebugRecord) {
-        let words = self.cx.expression(record.expression.unwrap());
+        let Some(words) = record.expression.map(|expression| self.cx.expression(expression)) else { return };
         let fragment = expression_operations(words).find(|operation| operation[0] == 0x1000);
         let ty = self.cx.node(self.cx.node(record.variable).unwrap().reference(Field::Type).unwrap()).unwrap();
         let (first_bit, bits) = fragment

@@ -217,3 +217,65 @@ define i32 @f() !dbg !2 {
 !0 = distinct !DICompileUnit(language: DW_LANG_C11, file: !DIFile(filename: "a.c", directory: ""), emissionKind: FullDebug)
 !2 = distinct !DISubprogram(name: "f", type: !DISubroutineType(types: !{}), unit: !0, spFlags: DISPFlagDefinition)
 !5 = !DILocalVariable(name: "v", scope: !2)
+
+;; a slot keeps its value past calls until its address gets out: slot-values
+; has: call void @use(i32 %x)
+; has: %late = load
+declare void @use(i32)
+declare void @take(ptr)
+define void @f(i32 %x, i1 %again) {
+entry:
+  %slot = alloca i32
+  store i32 %x, ptr %slot
+  br label %first
+first:
+  %early = load i32, ptr %slot
+  call void @use(i32 %early)
+  br i1 %again, label %first, label %second
+second:
+  %late = load i32, ptr %slot
+  call void @use(i32 %late)
+  call void @take(ptr %slot)
+  br label %second
+}
+
+;; a store further on in a cycle reaches the next iteration, unless the first store runs again: slot-values
+; has: call void @use(i32 %count)
+; has: call void @use(i32 %carried)
+declare void @use(i32)
+define void @f(i32 %x, i1 %again) {
+entry:
+  %renewed = alloca i32
+  %kept = alloca i32
+  store i32 %x, ptr %kept
+  br label %head
+head:
+  %count = phi i32 [0, %entry], [%next, %body]
+  store i32 %count, ptr %renewed
+  br label %body
+body:
+  %own = load i32, ptr %renewed
+  call void @use(i32 %own)
+  %carried = load i32, ptr %kept
+  call void @use(i32 %carried)
+  %next = add i32 %count, 1
+  store i32 %next, ptr %renewed
+  store i32 %next, ptr %kept
+  br label %head
+}
+
+;; a phi holds the copy of a value from the iteration before: O2
+; has: icmp
+; has: call void @use(i1 %
+declare i32 @next()
+declare void @use(i1)
+define void @f() {
+entry:
+  br label %head
+head:
+  %previous = phi i32 [undef, %entry], [%current, %head]
+  %current = call i32 @next()
+  %same = icmp eq i32 %previous, %current
+  call void @use(i1 %same)
+  br label %head
+}

@@ -1,0 +1,145 @@
+//! A check that passes keep debug info right, for a module that has none.
+//!
+//! Each instruction gets a line of its own, and each value a variable that is assigned right after it. After each pass:
+//!
+//! - Every instruction has a location. One that gave up its line through the editor has line zero.
+//! - Wherever an instruction still has its line, the variable assigned just before that line is assigned, or said to
+//!   be unavailable, in the same block or on every way there. Otherwise an older value would show.
+
+use limpid_graph::DomTree;
+use limpid_ir::*;
+use rustc_hash::FxHashMap;
+
+const PRODUCER: &[u8] = b"limpid debug check";
+/// The column of an instruction that follows an assignment in its block.
+const AFTER_ASSIGNMENT: u16 = 2;
+const DEFINITION: u64 = 8;
+const UNSIGNED: u64 = 7;
+const BASE_TYPE: u64 = 0x24;
+const LANGUAGE_C: u64 = 2;
+
+fn node(cx: &Context, kind: NodeKind, is_distinct: bool, numbers: &[(Field, u64)], references: &[(Field, Md)]) -> Md {
+    let mut node = Node::new(kind, is_distinct);
+    numbers.iter().for_each(|&(field, number)| node.set(field, number));
+    references.iter().for_each(|&(field, md)| node.set(field, Md::pack(Some(md))));
+    if is_distinct { cx.add_metadata(Metadata::Node(node)) } else { cx.intern_metadata(Metadata::Node(node)) }
+}
+
+fn string(cx: &Context, text: &[u8]) -> Md {
+    cx.intern_metadata(Metadata::String(text.into()))
+}
+
+/// Adds the lines and variables. Returns false, and does nothing, if the module has debug info of its own.
+pub fn add_variables(module: &mut Module) -> bool {
+    let cx = &mut module.context;
+    if !cx.named_metadata("llvm.dbg.cu").is_empty() {
+        return false;
+    }
+    let name = string(cx, cx.source_filename.as_deref().unwrap_or(b"module"));
+    let file = node(cx, NodeKind::File, false, &[], &[(Field::Filename, name), (Field::Directory, string(cx, b"/"))]);
+    let numbers = [(Field::Language, LANGUAGE_C), (Field::EmissionKind, 1)];
+    let unit = node(
+        cx,
+        NodeKind::CompileUnit,
+        true,
+        &numbers,
+        &[(Field::File, file), (Field::Producer, string(cx, PRODUCER))],
+    );
+    let number = |value| Some(cx.intern_metadata(Metadata::Constant(cx.int(Type::I32, value))));
+    let flag = cx.intern_metadata(Metadata::Node(Node::tuple([
+        number(2),
+        Some(string(cx, b"Debug Info Version")),
+        number(3),
+    ])));
+    for (key, md) in [(&b"llvm.dbg.cu"[..], unit), (b"llvm.module.flags", flag)] {
+        match cx.named_metadata.iter_mut().find(|entry| *entry.0 == *key) {
+            Some(entry) => entry.1.push(md),
+            None => cx.named_metadata.push((key.into(), vec![md])),
+        }
+    }
+    cx.marks_dropped_lines = true;
+    let no_types = cx.intern_metadata(Metadata::Node(Node::tuple([])));
+    let (signature, mut line) = (node(cx, NodeKind::SubroutineType, false, &[], &[(Field::Types, no_types)]), 0);
+    for body in module.bodies.iter_mut().flatten() {
+        let name = string(cx, &cx.global(body.global()).name);
+        let references = [(Field::Name, name), (Field::File, file), (Field::Type, signature), (Field::Unit, unit)];
+        let scope = node(cx, NodeKind::Subprogram, true, &[(Field::SpFlags, DEFINITION)], &references);
+        cx.global_mut(body.global()).attachments.push((MdKind::DBG, scope));
+        annotate(&mut Editor::new(cx, body), scope, file, &mut line);
+    }
+    true
+}
+
+fn annotate(editor: &mut Editor<'_>, scope: Md, file: Md, line: &mut u32) {
+    let cx = editor.cx;
+    for block in editor.blocks().collect::<Vec<_>>() {
+        let (head, mut column) = (editor.first_insertion_point(block), 1);
+        for inst in editor.insts(block).collect::<Vec<_>>() {
+            *line += 1;
+            let loc = editor.set_location(inst, Location::new(*line, std::mem::replace(&mut column, 1), scope, None));
+            let (op, ty) = (editor.op(inst), editor.ty(inst));
+            let is_leading = op == Op::Phi || op.is_exception_pad();
+            // Nothing may stand between such a call and its return.
+            let is_plain =
+                cx.is_sized(ty) && !editor.flags(inst).contains(Flags::MUSTTAIL) && !editor.op(head).is_exception_pad();
+            let Some(next) = editor.next_inst(inst).filter(|_| is_plain) else { continue };
+            let size = cx.intern_metadata(Metadata::Constant(cx.int(Type::I64, cx.bits_of(ty).into())));
+            let numbers = [(Field::Tag, BASE_TYPE), (Field::Encoding, UNSIGNED)];
+            let ty = node(
+                cx,
+                NodeKind::BasicType,
+                false,
+                &numbers,
+                &[(Field::Name, string(cx, b"bits")), (Field::Size, size)],
+            );
+            let name = string(cx, format!("value{line}").as_bytes());
+            let references = [(Field::Name, name), (Field::Scope, scope), (Field::File, file), (Field::Type, ty)];
+            let variable = node(cx, NodeKind::LocalVariable, false, &[(Field::Line, (*line).into())], &references);
+            editor.assign_variable(variable, loc, inst.into(), if is_leading { head } else { next });
+            column = if is_leading || matches!(op, Op::Alloca(..)) { 1 } else { AFTER_ASSIGNMENT };
+        }
+    }
+}
+
+/// Checks a function of a module that [`add_variables`] has prepared.
+pub fn check(cx: &Context, func: &Function) -> Result<(), String> {
+    if cx.global(func.global()).attachment(MdKind::DBG).is_none() {
+        return Ok(());
+    }
+    let (tree, mut assigned) = (DomTree::new(func), FxHashMap::<_, Vec<Block>>::default());
+    let placed = || tree.preorder().iter().flat_map(|&block| func.insts(block).map(move |inst| (block, inst)));
+    for (block, inst) in placed() {
+        for record in func.records_before(inst).map(|record| func.record(record)) {
+            let line = cx.node(record.variable).map_or(0, |variable| variable.get(Field::Line));
+            assigned.entry((line, func.location(record.loc).inlined_at)).or_default().push(block);
+        }
+    }
+    for (block, inst) in placed().filter(|&(_, inst)| !matches!(func.op(inst), Op::Phi | Op::Alloca(..))) {
+        let Some(location) = func.loc(inst).map(|loc| func.location(loc)) else {
+            return Err(format!("left {:?} without a location, and gave no reason", func.op(inst)));
+        };
+        let earlier = u64::from(location.line).saturating_sub(1);
+        let blocks = assigned.get(&(earlier, location.inlined_at)).map_or(&[][..], |blocks| blocks);
+        if location.column == AFTER_ASSIGNMENT && !is_on_every_way(func, &tree, blocks, block) {
+            let (op, line) = (func.op(inst), location.line);
+            return Err(format!(
+                "lets {op:?} of line {line} run with a stale value{earlier}: its record is not on every way there"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn is_on_every_way(func: &Function, tree: &DomTree, blocks: &[Block], goal: Block) -> bool {
+    if blocks.iter().rev().any(|&block| tree.dominates(block, goal)) {
+        return true;
+    }
+    let (mut seen, mut pending) = (blocks.iter().copied().collect::<rustc_hash::FxHashSet<_>>(), vec![goal]);
+    while let Some(block) = pending.pop() {
+        if block == func.entry() {
+            return false;
+        }
+        pending.extend(func.predecessors(block).iter().filter(|&&from| seen.insert(from)));
+    }
+    true
+}
