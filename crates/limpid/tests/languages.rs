@@ -141,7 +141,7 @@ fn gdb_sees_fortran_arrays_strings_modules_and_common_blocks() {
         ));
         let commands = [
             ("break @in the program", ""),
-            ("break @in a procedure", ""),
+            ("break @after the last use", ""),
             ("run", "lists.f90"),
             ("ptype grid", "allocatable (-1:0,3)"),
             ("print grid(0, 2)", "= 4"),

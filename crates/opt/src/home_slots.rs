@@ -11,7 +11,7 @@ use limpid_analysis::strip_offsets;
 use limpid_ir::*;
 pub(crate) use prune::{prune_early, prune_late};
 use rustc_hash::FxHashMap;
-pub(crate) use values::keep_values;
+pub(crate) use values::{is_fortran, keep_values};
 
 /// Larger variables seldom become registers, and writing them twice would gain nothing.
 const LARGEST: u64 = 256;

@@ -20,7 +20,7 @@ pub fn optimize(module: &mut Module, options: &Options) {
     if options.level == Level::Og {
         edit_each(module, |editor| is_optimizable(editor.cx, editor.global()) && runner.insist(editor, STATEMENTS));
     }
-    if matches!(options.level, Level::O0 | Level::Og) {
+    if options.level == Level::Og || (options.level == Level::O0 && crate::home_slots::is_fortran(&module.context)) {
         edit_each(module, |editor| runner.insist(editor, VALUE_HOMES));
     }
     if options.level == Level::O0 {

@@ -114,6 +114,14 @@ __attribute__((noinline)) static long exchange(int n, Large first, Large second)
     return exchange(n - 1, second, first);
 }
 
+// The last store changes nothing but the type of the memory.
+__attribute__((noinline)) long reuse(void* first, void* second) {
+    long* number = new (first) long(100);
+    new (second) long long(200);
+    new (second) long(200);
+    return *number;
+}
+
 static int chosen(int n) { return n * 11; }
 extern "C" auto resolve() { return chosen; }
 int indirect(int) __attribute__((ifunc("resolve")));
@@ -141,6 +149,8 @@ int main() {
     try { std::rethrow_exception(saved); } catch (const char* text) { puts(text); }
     printf("%ld %d %d %d\n", even(2000000, {1, 2}, 1, 2, 3, 4, 5, 6, 7), indirect(4), shared<int>, counter<int>());
     printf("%ld\n", exchange(5, {1, 2, 3, 4, 5}, {6, 7, 8, 9, 10}));
+    long storage;
+    printf("%ld\n", reuse(&storage, &storage));
     pthread_t thread;
     pthread_create(&thread, nullptr, inThread, nullptr);
     pthread_join(thread, nullptr);

@@ -15,6 +15,7 @@ contains
     integer, intent(in) :: section(0:)
     character(*), intent(in) :: title
     print *, title, section(0) ! in a procedure
+    print *, 'done' ! after the last use
   end subroutine
 end module
 

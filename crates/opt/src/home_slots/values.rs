@@ -6,6 +6,14 @@ use limpid_ir::*;
 
 use crate::build::{Builder, new_slot};
 
+/// Other front ends give variables slots of their own when they do not optimize.
+pub(crate) fn is_fortran(cx: &Context) -> bool {
+    use gimli::constants::*;
+    let languages = [DW_LANG_Fortran77, DW_LANG_Fortran90, DW_LANG_Fortran95, DW_LANG_Fortran03, DW_LANG_Fortran08];
+    let mut units = cx.named_metadata("llvm.dbg.cu").iter().filter_map(|&unit| cx.node(unit));
+    units.any(|unit| languages.iter().any(|language| unit.get(Field::Language) == language.0.into()))
+}
+
 /// The value that `record` would lose with its register.
 fn fleeting_value(editor: &Editor<'_>, record: &DebugRecord) -> Option<Inst> {
     let (cx, &[value]) = (editor.cx, &record.values[..]) else { return None };

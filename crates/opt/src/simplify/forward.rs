@@ -99,7 +99,11 @@ impl Simplifier<'_, '_> {
         let Scan::Found(Provider { inst, position }) = self.scan_straight(store, &mut search) else {
             return Outcome::Kept;
         };
+        // A store of the same bits still changes the type of the memory, which later loads rely on.
+        let [old_tag, new_tag] =
+            [inst, store].map(|access| self.cx.attachment(self.editor.attachments(access), MdKind::TBAA));
         let is_already_there = match self.editor.op(inst) {
+            _ if old_tag.is_some() && old_tag != new_tag => false,
             Op::Load(_) => value == inst.into() && position == 0,
             Op::Store(_) => value == self.editor.operand(inst, 0) && position == 0,
             Op::Call(Intrinsic::Memset, _) => self.cx.is_zero(value) && self.cx.is_zero(self.editor.operand(inst, 2)),
