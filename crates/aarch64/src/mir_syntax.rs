@@ -272,7 +272,7 @@ impl Syntax for AArch64 {
         let (mut lines, operands) = (Vec::new(), func.operands(inst));
         let is_from_file = func.note(inst).spelling.is_some();
         match inst.opcode {
-            Opcode::FOREIGN | Opcode::DEBUG | Opcode::UNWIND => {}
+            Opcode::FOREIGN | Opcode::DEBUG | Opcode::UNWIND | Opcode::PAD => {}
             _ if is_from_file => lines.push(spell_row(inst.opcode, inst.size, inst.variant, operands)),
             Opcode::JUMP | Opcode::BRANCH => {
                 machine::expand_branch(func, inst, 4, Arg::Label, &mut |real| lines.push(spell_real(real, operands[0])))

@@ -22,7 +22,7 @@ use limpid_debuginfo::{FunctionDebug, FunctionInfo, FunctionLines, SurveyedVaria
 use limpid_ir::{self as ir, Editor, Field, MdKind};
 use limpid_mir::Function;
 
-pub(crate) use statements::pad_statements;
+pub(crate) use statements::{keep_statement_blocks, pad_statements};
 
 use crate::emit::Code;
 use crate::{Backend, Target, Unit};

@@ -36,6 +36,7 @@ pub fn compile(module: Module, target: &dyn Target, options: &Options) -> Result
         context.global_named(b"llvm.init.trampoline").is_some() && bodies.iter().flatten().any(builds_trampoline);
     let (functions, assembled) = compile_functions(&unit, target, bodies.into_iter().flatten())?;
     debug_assert!(functions.is_sorted_by_key(|function| function.global.index()));
+    let _phase = limpid_ir::Phase::of_module("write object");
     let output = object::build(&unit, target, functions, assembled.as_ref());
     // The process is about to end, and freeing a big module takes longer than writing it.
     if options.leak_module {
@@ -55,8 +56,9 @@ fn compile_functions(
     bodies: impl Iterator<Item = Function>,
 ) -> Result<(Vec<pipeline::CompiledFunction>, Option<limpid_elf::Assembled>), Error> {
     // Collecting before looking for an error makes the first one in source order the one reported.
-    let stages: Vec<_> =
-        emitted(unit.cx, bodies).into_par_iter().map(|body| pipeline::start(unit, target, body)).collect();
+    let bodies = emitted(unit.cx, bodies);
+    limpid_ir::phase::start_stage("generating code", bodies.len());
+    let stages: Vec<_> = bodies.into_par_iter().map(|body| pipeline::start(unit, target, body)).collect();
     pipeline::finish_with_assembler(unit, target, stages.into_iter().collect::<Result<_, _>>()?)
 }
 
@@ -86,6 +88,17 @@ pub fn lower(
     let (unit, passes) = (Unit::new(cx, options)?, &target.late_passes()[..late_passes]);
     let lower = |body: Function| pipeline::lower(&unit, target, body, passes)?.into_parts(&unit);
     emitted(cx, bodies).into_par_iter().map(lower).collect::<Vec<_>>().into_iter().collect()
+}
+
+/// The assembly of one function, line by line, with the source of each line.
+pub fn list(
+    cx: &Context,
+    body: Function,
+    target: &dyn Target,
+    options: &Options,
+) -> Result<Vec<(String, Option<limpid_ir::Location>)>, Error> {
+    let unit = Unit::new(cx, options)?;
+    Ok(pipeline::lower(&unit, target, body, target.late_passes())?.listing(&unit))
 }
 
 /// Makes an object, without debug info, from a module and the finished machine code of its functions.

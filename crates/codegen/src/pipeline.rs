@@ -86,23 +86,27 @@ pub(crate) fn lower<'a>(
         .and_then(|()| target.backend(unit, global))
         .map_err(|error| error.within(cx, &body, None))?;
 
+    let mut phase = ir::Phase::of_function("legalize", cx, global);
     let legalized = limpid_legalize::legalize(&mut Editor::new(cx, &mut body), &*backend, attrs.has(AttrKind::MinSize));
     let fail = |body: &ir::Function, inst: Option<ir::Inst>, message: String| {
         Error::new(message).within(cx, body, inst.and_then(|inst| body.loc(inst)))
     };
     legalized.map_err(|fault| fail(&body, Some(fault.inst), format!("{} is not supported", fault.what)))?;
 
+    phase.next("select");
     let selector = Selector::new(unit, &body, backend.vector_bits(), optimize, for_size);
     let mut func = backend.select(selector).map_err(|(inst, message)| fail(&body, Some(inst), message))?;
     order_blocks(&mut func);
     let (mut cycles, order) = (CycleInfo::new(&func), func.layout.clone());
     frequency::estimate(&mut func, &cycles, &order);
+    phase.next(sink::NAME);
     let may_sink = optimize && !for_size && !attrs.has(AttrKind::StrictFp);
     if may_sink && sink::run(&mut func, &cycles, &*backend, unit.options.sink_into_cycles) {
         order_blocks(&mut func);
         cycles = CycleInfo::new(&func);
     }
 
+    phase.next("allocate");
     let registers = backend.registers(&func);
     limpid_regalloc::allocate(&mut func, &cycles, &registers)
         .map_err(|_| fail(&body, None, "inline assembly needs more registers than there are".into()))?;
@@ -110,8 +114,11 @@ pub(crate) fn lower<'a>(
         limpid_regalloc::check(&func)
             .map_err(|reason| fail(&body, None, format!("internal error: wrong register allocation: {reason}")))?;
     }
+    phase.next("frame");
     backend.complete(&mut func).map_err(|message| fail(&body, None, message))?;
 
+    phase.next("layout");
+    debug::keep_statement_blocks(unit, target, &body, &mut func);
     if optimize && !for_size {
         tail_duplicate::run(&mut func);
     }
@@ -124,7 +131,10 @@ pub(crate) fn lower<'a>(
         let allocatable = backend.registers(&func).order;
         let others = (0..mir::Reg::PHYSICAL_COUNT).map(mir::Reg::from_index).filter(|reg| !allocatable.contains(reg));
         let around = Surroundings { cx, reserved: others.collect(), stated_live_ins: None };
-        late_passes.iter().for_each(|(_, run)| run(&mut func, &around));
+        for (name, run) in late_passes {
+            phase.next(name);
+            run(&mut func, &around);
+        }
     }
     Ok(Finalized { body, func, backend })
 }
@@ -174,6 +184,47 @@ impl<'a> Finalized<'a> {
         })
     }
 
+    /// Each label and instruction as assembly, with its place in the source.
+    pub fn listing(&self, unit: &Unit<'_>) -> Vec<(String, Option<ir::Location>)> {
+        let (func, mut lines) = (&self.func, Vec::new());
+        let operands =
+            func.layout.iter().flat_map(|&block| &func.blocks[block].insts).flat_map(|inst| func.operands(inst));
+        let literal = |operand: &mir::Operand| match *operand {
+            mir::Operand::Symbol { symbol: mir::Symbol::Literal(value), .. } => Some(value),
+            _ => None,
+        };
+        let labels =
+            Labels { unit, function: self.body.global(), literals: &operands.filter_map(literal).collect::<Vec<_>>() };
+        for &block in &func.layout {
+            lines.push((format!("{}:", labels.block(block)), None));
+            for inst in func.blocks[block].insts.iter().filter(|inst| !func.is_silent(inst)) {
+                let mut text = Vec::new();
+                match (inst.opcode, func.operands(inst)) {
+                    (Opcode::UNWIND | Opcode::PAD, _) => {}
+                    (Opcode::JUMP | Opcode::BRANCH, &[mir::Operand::Block(to), ..]) => self.backend.print_branch(
+                        func,
+                        inst,
+                        self.backend.branch_size(inst, 0),
+                        &labels.block(to),
+                        &mut text,
+                    ),
+                    (Opcode::INLINE_ASM, &[mir::Operand::Imm(index), ..]) => {
+                        text = self
+                            .backend
+                            .inline_asm_text(func, inst, &func.inline_asm[index as usize], &labels)
+                            .unwrap_or_default()
+                    }
+                    _ => self.backend.print(func, inst, &labels, &mut text),
+                }
+                let location = inst.loc.map(|loc| *self.body.location(loc));
+                lines.extend(
+                    String::from_utf8_lossy(&text).lines().map(|line| (format!("  {}", line.trim()), location)),
+                );
+            }
+        }
+        lines
+    }
+
     /// Each piece of inline assembly becomes plain text, with its operands filled in.
     pub fn into_parts(self, unit: &Unit<'_>) -> Result<(ir::Function, mir::Function), Error> {
         let (mut snippets, mut func) = (self.snippets(unit)?.into_iter(), self.func);
@@ -214,6 +265,8 @@ impl<'a> Finalized<'a> {
         snippets: Option<(&Assembled, usize)>,
     ) -> Result<CompiledFunction, Error> {
         let global = self.body.global();
+        let mut phase = ir::Phase::of_function("encode", unit.cx, global);
+        ir::phase::finish_function();
         debug::pad_statements(unit, target, &self.body, &mut self.func);
         let code = emit::emit(unit, target, &*self.backend, global, &self.func, snippets);
         let (func, backend) = (&self.func, &*self.backend);
@@ -221,6 +274,7 @@ impl<'a> Finalized<'a> {
         let frame = frame.map_err(|error| error.within(unit.cx, &self.body, None))?;
         let exceptions = unwind::exception_table(unit.cx, &self.body, func, &code);
         let (subject, mut survey) = (debug::Subject { unit, target, backend, func, code: &code }, Vec::new());
+        phase.next("locate variables");
         let debug = debug::describe(subject, &mut self.body, &mut survey);
         Ok(CompiledFunction { global, code, frame, exceptions, debug, survey })
     }

@@ -12,6 +12,14 @@ pub struct BuildError {
     pub message: &'static str,
 }
 
+impl std::fmt::Display for BuildError {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(self.message)
+    }
+}
+
+impl std::error::Error for BuildError {}
+
 /// The tables that a body grows in. Reusing them spares the next body its reallocations and slack.
 #[derive(Default)]
 pub struct BuilderStorage {

@@ -21,9 +21,11 @@ impl Input {
         if path == "-" {
             let mut bytes = Vec::new();
             std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+            crate::reproducer::note_standard_input(&bytes);
             return Ok(Input::from_bytes("<stdin>", bytes));
         }
         let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        crate::reproducer::note_file(path);
         Ok(Input::from_bytes(&path.to_string_lossy(), bytes))
     }
 
@@ -49,6 +51,7 @@ impl Input {
             }
             target::infer_layout(cx);
         };
+        let mut phase = limpid_ir::Phase::of_module("read");
         let reader = Reader { choose_target: Some(&choose_target) };
         let mut module = if limpid_bitcode::is_bitcode(&self.bytes) {
             let mut module = limpid_bitcode::read(&self.bytes).map_err(|error| {
@@ -62,6 +65,7 @@ impl Input {
         module.context.source_filename.get_or_insert_with(|| self.name.as_bytes().into());
         module.upgrade();
         if verify {
+            phase.next("verify");
             limpid_verify::verify_module(&module).map_err(|error| self.locate(&reader, error))?;
         }
         Ok(module)

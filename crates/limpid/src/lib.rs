@@ -1,5 +1,15 @@
 //! An optimizing compiler for LLVM IR.
 //!
+//! | To | Use |
+//! |---|---|
+//! | read text or bitcode | [`Input`] |
+//! | build a module | [`ir::FunctionBuilder`], [`ir::DebugBuilder`], [`debug_types`], and then [`set_target`] |
+//! | check it | [`verify`] |
+//! | transform it | [`optimize`], [`run_passes`], or an [`ir::Editor`] for a pass of your own |
+//! | write it | [`compile`], [`to_text`], [`to_bitcode`] |
+//!
+//! Bad input is an error value. What transforms or compiles a module needs one that verifies.
+//!
 //! ```
 //! use limpid::{Input, Settings};
 //!
@@ -10,6 +20,7 @@
 //! ```
 
 pub mod cargo;
+mod cleanup;
 pub mod commands;
 mod diagnostic;
 pub mod driver;
@@ -21,12 +32,16 @@ mod passes;
 mod pipeline;
 mod process;
 mod reports;
+mod reproducer;
 mod target;
 
 pub use diagnostic::SourceError;
 pub use input::Input;
+pub use limpid_bitcode::write as to_bitcode;
 pub use limpid_codegen::Options as CodeOptions;
 pub use limpid_debuginfo::types as debug_types;
 pub use limpid_ir as ir;
+pub use limpid_ir_text::print as to_text;
 pub use limpid_opt::Level;
-pub use pipeline::{Settings, compile, optimize};
+pub use limpid_verify::{VerifyError, verify_module as verify};
+pub use pipeline::{Settings, compile, optimize, run_passes, set_target};

@@ -34,7 +34,9 @@ fn replace_file(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
         return std::fs::write(path, bytes);
     }
     let directory = path.parent().unwrap_or(Path::new(""));
-    let mut file = tempfile::Builder::new().prefix(".limpid").make_in(directory, |path| File::create_new(path))?;
+    let mut file = crate::cleanup::guarded(|| {
+        tempfile::Builder::new().prefix(".limpid").make_in(directory, |path| File::create_new(path))
+    })?;
     file.as_file_mut().write_all(bytes)?;
     file.persist(path)?;
     Ok(())

@@ -62,6 +62,19 @@ pub fn optimize(module: &mut Module, settings: &Settings) {
     }
 }
 
+/// Runs passes that are listed as for `limpid opt -passes`.
+pub fn run_passes(module: &mut Module, passes: &str, settings: &Settings) -> Result<()> {
+    let options = settings.optimizer_options();
+    crate::passes::flatten(passes)?.into_iter().try_for_each(|pass| crate::passes::run(module, pass, &options))
+}
+
+/// Gives a new module its triple and data layout. `None` is Linux on this machine's architecture.
+pub fn set_target(module: &mut Module, triple: Option<&str>) -> Result<()> {
+    module.context.triple = triple.unwrap_or(target::DEFAULT_TRIPLE).to_owned();
+    target::infer_layout(&mut module.context);
+    target::back_end(&module.context.triple).map(drop)
+}
+
 /// Panics if `module`, which was valid before the optimizer ran, no longer is.
 pub fn check_optimized(module: &Module) {
     if let Err(error) = limpid_verify::verify_module(module) {

@@ -2,10 +2,13 @@
 
 use std::io::{IsTerminal, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
 use std::process::{ExitCode, ExitStatus};
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use anyhow::Result;
-use limpid_ir::Module;
+use limpid_ir::{Module, phase};
 use rayon::ThreadPoolBuilder;
 
 use crate::SourceError;
@@ -19,13 +22,15 @@ const INSTRUCTIONS_PER_THREAD: usize = 500;
 
 /// Runs the body of the command `name`, and reports how it ended.
 pub fn run(name: &'static str, body: impl FnOnce() -> Result<ExitCode> + std::panic::UnwindSafe) -> ExitCode {
+    static REPRODUCER: OnceLock<Option<PathBuf>> = OnceLock::new();
     let usual_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         static FIRST: std::sync::Once = std::sync::Once::new();
         FIRST.call_once(|| {
             let place = panic.location().map_or_else(String::new, |place| format!(" ({place})"));
             report(format_args!("{name}: internal error: {}{place}", panic.payload_as_str().unwrap_or("panic")));
-            report(format_args!("This is a bug in limpid. Please report it, with the input and the command line."));
+            // Unwinding is about to remove the front end's output.
+            _ = REPRODUCER.set(crate::reproducer::save().ok());
             if std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
                 usual_hook(panic);
             }
@@ -40,13 +45,63 @@ pub fn run(name: &'static str, body: impl FnOnce() -> Result<ExitCode> + std::pa
             }
             ExitCode::FAILURE
         }
-        Err(_) => ExitCode::from(INTERNAL_ERROR),
+        Err(_) => {
+            phase::failed().into_iter().for_each(|phase| report(format_args!("It happened in {phase}.")));
+            let saved = REPRODUCER
+                .get()
+                .and_then(Option::as_ref)
+                .map(|path| format!(", which are saved in {}", path.display()));
+            report(format_args!(
+                "This is a bug in limpid. Please report it, with the input and the command line{}.",
+                saved.unwrap_or_default()
+            ));
+            ExitCode::from(INTERNAL_ERROR)
+        }
     }
 }
 
 /// Unlike `eprintln!`, survives a closed standard error.
 fn report(line: std::fmt::Arguments<'_>) {
     let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+/// Prints how long each phase took, longest first.
+pub fn report_times() {
+    let mut times = phase::times();
+    times.sort_by_key(|&(_, time, _)| std::cmp::Reverse(time));
+    let total: f64 = times.iter().map(|entry| entry.1.as_secs_f64()).sum();
+    report(format_args!("{:>10} {:>6} {:>8}  phase", "ms", "share", "runs"));
+    for (name, time, runs) in times {
+        report(format_args!(
+            "{:10.2} {:5.1}% {runs:8}  {name}",
+            1e3 * time.as_secs_f64(),
+            1e2 * time.as_secs_f64() / total
+        ));
+    }
+    report(format_args!("{:10.2} {:5.1}% {:8}  total", 1e3 * total, 100.0, ""));
+}
+
+/// Runs `work`. If that takes long, and standard error is a terminal, a bar there shows how far it is.
+pub fn with_progress<T>(work: impl FnOnce() -> T) -> T {
+    const WIDTH: usize = 30;
+    if !std::io::stderr().is_terminal() || std::env::var_os("TERM").is_none_or(|name| name == "dumb") {
+        return work();
+    }
+    let (working, ended) = std::sync::mpsc::channel::<()>();
+    let show = move || {
+        let (mut wait, mut is_shown) = (Duration::from_millis(700), false);
+        while ended.recv_timeout(wait) == Err(std::sync::mpsc::RecvTimeoutError::Timeout) {
+            let (stage, done, total) = phase::progress();
+            _ = write!(std::io::stderr(), "\r\x1b[K[{:WIDTH$}] {stage}", "=".repeat(WIDTH * done / total.max(1)));
+            (wait, is_shown) = (Duration::from_millis(100), true);
+        }
+        _ = write!(std::io::stderr(), "{}", if is_shown { "\r\x1b[K" } else { "" });
+    };
+    std::thread::scope(|scope| {
+        let _working = working;
+        scope.spawn(show);
+        work()
+    })
 }
 
 pub fn wants_color() -> bool {

@@ -131,3 +131,108 @@ fn the_object_is_the_same_for_any_number_of_threads() {
     let sandbox = Sandbox::with_files(&[("many.ll", &format!("{HELLO}{bodies}"))]);
     sandbox.succeed("limpid compile -j1 many.ll -o one.o && limpid compile -j5 many.ll -o five.o && cmp one.o five.o");
 }
+
+const TRIPLE: &str = "define i32 @triple(i32 %x) {\n  %product = mul i32 %x, 3\n  ret i32 %product\n}\n";
+
+#[test]
+fn an_internal_error_names_its_pass_and_function_and_saves_a_reproducer() {
+    // With the reader's check off, the check after the first pass finds this invalid code and blames that pass.
+    let invalid = "define i32 @broken() {\n  %slot = alloca i32\n  ret i64 0\n}\n";
+    let sandbox = Sandbox::with_files(&[("in.ll", invalid)]);
+    let output =
+        sandbox.run("mkdir tmp && TMPDIR=$PWD/tmp limpid opt -disable-verify -verify-each -O2 in.ll -o out.bc");
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(70), "{message}");
+    assert!(message.contains("in 'sroa' on function 'broken'") && message.contains("limpid-crash-"), "{message}");
+    assert_eq!(sandbox.run("cd tmp/limpid-crash-* && TMPDIR=$PWD sh command.sh").status.code(), Some(70));
+    assert_eq!(sandbox.file_names(), ["in.ll", "tmp"]);
+}
+
+#[test]
+fn a_write_that_fails_leaves_the_old_output_and_nothing_else() {
+    let large = format!("@data = global [20000 x i8] c\"{}\"", "x".repeat(20000));
+    let sandbox = Sandbox::with_files(&[("in.ll", &large), ("out.o", "old")]);
+    assert!(sandbox.fail("ulimit -f 8 && limpid compile in.ll -o out.o").contains("cannot write out.o"));
+    assert!(sandbox.fail("limpid compile in.ll -o /dev/full").contains("No space left"));
+    assert_eq!((sandbox.file_names(), sandbox.read("out.o")), (vec!["in.ll".into(), "out.o".into()], "old".into()));
+}
+
+#[test]
+fn a_signal_or_a_killed_front_end_leaves_no_file() {
+    let sandbox = Sandbox::with_files(&[("in.c", "int x;")]);
+    // The first stand-in for clang ends its driver, and waits until that has cleaned up. The second ends itself.
+    for (ending, status) in [("kill $PPID; while [ -d tmp/limpid* ]; do sleep 0.01; done", 143), ("kill -9 $$", 1)] {
+        let front_end = format!("#!/bin/sh\nclang-22 \"$@\"\n{ending}\n");
+        std::fs::write(sandbox.path("front"), front_end).unwrap();
+        let line = "mkdir -p tmp && chmod +x front && TMPDIR=$PWD/tmp LIMPID_CLANG=$PWD/front limpidcc -c in.c -o out.o; echo $?; ls -A tmp";
+        assert_eq!(sandbox.succeed(line), format!("{status}\n"));
+        assert_eq!(sandbox.file_names(), ["front", "in.c", "tmp"]);
+    }
+}
+
+#[test]
+fn odd_line_ends_and_paths_work_like_clean_ones() {
+    let mir = "---\nname: f\nbody: |\n  bb.0:\n    $x0 = ADDXri $x0, 1, 0\n    RET undef $lr\n...\n";
+    for (text, extension, command) in [(TRIPLE, "ll", "llc"), (mir, "mir", "llc -mtriple=aarch64 -run-pass=none")] {
+        let odd = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let sandbox = Sandbox::with_files(&[("clean", text), ("odd", &odd)]);
+        let through = |name: &str| {
+            sandbox.succeed(&format!(
+                "path=\"$(printf 'a b\\377').{extension}\" && cp {name} \"$path\" && limpid {command} \"$path\" -o \"$path.out\" && cat \"$path.out\""
+            ))
+        };
+        assert!(through("clean").len() > 100);
+        assert_eq!(through("odd"), through("clean"));
+    }
+}
+
+#[test]
+fn passes_are_timed() {
+    let report = Sandbox::with_files(&[("in.ll", TRIPLE)]).succeed("limpid compile -time-passes in.ll 2>&1");
+    assert!(
+        ["read", "gvn", "allocate", "total"].iter().all(|phase| report.contains(&format!("  {phase}\n"))),
+        "{report}"
+    );
+}
+
+#[test]
+fn the_doctor_tells_what_is_there_and_shells_get_completions() {
+    let sandbox = Sandbox::with_files(&[]);
+    assert!(sandbox.succeed("limpid doctor").contains("clang-22, for limpidcc: "));
+    let bare = sandbox.succeed(&format!("PATH= {} doctor", sandbox::LIMPID));
+    assert!(bare.contains("missing  clang, for limpidcc") && !bare.contains("found  "), "{bare}");
+    let completed = "source <(limpid completions bash); COMP_WORDS=(limpid expl) COMP_CWORD=1; _limpid limpid expl limpid; echo $COMPREPLY";
+    assert_eq!(sandbox.succeed(&format!("bash -c '{completed}'")), "explain\n");
+}
+
+#[test]
+fn a_click_in_the_page_of_passes_finds_the_line_in_every_column() {
+    let source = "int total(int *values, int count) {\nint sum = 0; // </pre><script>\nfor (int i = 0; i < count; i++)\nsum += values[i] / 7;\nreturn sum; }\n";
+    let sandbox = Sandbox::with_files(&[("in.c", source)]);
+    sandbox.succeed("clang-22 -O2 -g -c -emit-llvm -Xclang -disable-llvm-passes in.c && limpid explain passes in.bc --function total -o page.html");
+    let click = "<script>document.querySelector('[data-line=\"4\"]').click()</script>";
+    std::fs::write(sandbox.path("clicked.html"), sandbox.read("page.html") + click).unwrap();
+    let page = sandbox.succeed("chromium --headless --no-sandbox --user-data-dir=profile --dump-dom clicked.html");
+    let columns: Vec<&str> = page.split("<section").skip(1).collect();
+    assert!(
+        columns.len() > 5 && page.contains("<h2>sroa</h2>") && page.contains("&lt;/pre&gt;&lt;script&gt;"),
+        "{page}"
+    );
+    assert!(columns.iter().all(|column| column.contains("chosen\">")), "{page}");
+    assert!(page.split("<div").filter(|row| row.contains("chosen\">")).all(|row| row.starts_with(" data-line=\"4\"")));
+    assert!(sandbox.fail("limpid explain passes in.bc --function other").contains("no function called 'other'"));
+}
+
+#[test]
+fn the_examples_work() {
+    let sandbox =
+        Sandbox::with_files(&[("in.ll", TRIPLE), ("area.calc", "width = 6\narea = width 7 *\nless = area 2 -\n")]);
+    let examples = std::path::Path::new(sandbox::LIMPID).with_file_name("examples");
+    let examples = examples.display();
+    assert!(sandbox.succeed(&format!("'{examples}/custom_pass' in.ll")).contains("shl i32 %x, 1"));
+    assert_eq!(
+        sandbox.succeed(&format!("'{examples}/calculator' area.calc area.o && cc area.o && ./a.out")),
+        "6\n42\n40\n"
+    );
+    assert!(sandbox.succeed("gdb -nx -batch -ex 'break 3' -ex run -ex 'print area' a.out").contains("$1 = 42"));
+}

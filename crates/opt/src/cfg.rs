@@ -204,6 +204,7 @@ fn bypass(editor: &mut Editor<'_>, block: Block) -> bool {
         || block == editor.entry()
         || editor.address_label(block).is_some()
         || editor.predecessors(target).len() == 1
+        || editor.has_cool_statement(jump)
     {
         return false;
     }

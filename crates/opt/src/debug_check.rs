@@ -10,24 +10,8 @@ use limpid_graph::DomTree;
 use limpid_ir::*;
 use rustc_hash::FxHashMap;
 
-const PRODUCER: &[u8] = b"limpid debug check";
 /// The column of an instruction that follows an assignment in its block.
 const AFTER_ASSIGNMENT: u16 = 2;
-const DEFINITION: u64 = 8;
-const UNSIGNED: u64 = 7;
-const BASE_TYPE: u64 = 0x24;
-const LANGUAGE_C: u64 = 2;
-
-fn node(cx: &Context, kind: NodeKind, is_distinct: bool, numbers: &[(Field, u64)], references: &[(Field, Md)]) -> Md {
-    let mut node = Node::new(kind, is_distinct);
-    numbers.iter().for_each(|&(field, number)| node.set(field, number));
-    references.iter().for_each(|&(field, md)| node.set(field, Md::pack(Some(md))));
-    if is_distinct { cx.add_metadata(Metadata::Node(node)) } else { cx.intern_metadata(Metadata::Node(node)) }
-}
-
-fn string(cx: &Context, text: &[u8]) -> Md {
-    cx.intern_metadata(Metadata::String(text.into()))
-}
 
 /// Adds the lines and variables. Returns false, and does nothing, if the module has debug info of its own.
 pub fn add_variables(module: &mut Module) -> bool {
@@ -35,42 +19,16 @@ pub fn add_variables(module: &mut Module) -> bool {
     if !cx.named_metadata("llvm.dbg.cu").is_empty() {
         return false;
     }
-    let name = string(cx, cx.source_filename.as_deref().unwrap_or(b"module"));
-    let file = node(cx, NodeKind::File, false, &[], &[(Field::Filename, name), (Field::Directory, string(cx, b"/"))]);
-    let numbers = [(Field::Language, LANGUAGE_C), (Field::EmissionKind, 1)];
-    let unit = node(
-        cx,
-        NodeKind::CompileUnit,
-        true,
-        &numbers,
-        &[(Field::File, file), (Field::Producer, string(cx, PRODUCER))],
-    );
-    let number = |value| Some(cx.intern_metadata(Metadata::Constant(cx.int(Type::I32, value))));
-    let flag = cx.intern_metadata(Metadata::Node(Node::tuple([
-        number(2),
-        Some(string(cx, b"Debug Info Version")),
-        number(3),
-    ])));
-    for (key, md) in [(&b"llvm.dbg.cu"[..], unit), (b"llvm.module.flags", flag)] {
-        match cx.named_metadata.iter_mut().find(|entry| *entry.0 == *key) {
-            Some(entry) => entry.1.push(md),
-            None => cx.named_metadata.push((key.into(), vec![md])),
-        }
-    }
+    let (debug, mut line) = (DebugBuilder::new(cx, b"module", b"/", "limpid"), 0);
     cx.marks_dropped_lines = true;
-    let no_types = cx.intern_metadata(Metadata::Node(Node::tuple([])));
-    let (signature, mut line) = (node(cx, NodeKind::SubroutineType, false, &[], &[(Field::Types, no_types)]), 0);
     for body in module.bodies.iter_mut().flatten() {
-        let name = string(cx, &cx.global(body.global()).name);
-        let references = [(Field::Name, name), (Field::File, file), (Field::Type, signature), (Field::Unit, unit)];
-        let scope = node(cx, NodeKind::Subprogram, true, &[(Field::SpFlags, DEFINITION)], &references);
-        cx.global_mut(body.global()).attachments.push((MdKind::DBG, scope));
-        annotate(&mut Editor::new(cx, body), scope, file, &mut line);
+        let scope = debug.function(cx, body.global(), line + 1, &[]);
+        annotate(&mut Editor::new(cx, body), debug, scope, &mut line);
     }
     true
 }
 
-fn annotate(editor: &mut Editor<'_>, scope: Md, file: Md, line: &mut u32) {
+fn annotate(editor: &mut Editor<'_>, debug: DebugBuilder, scope: Md, line: &mut u32) {
     let cx = editor.cx;
     for block in editor.blocks().collect::<Vec<_>>() {
         let (head, mut column) = (editor.first_insertion_point(block), 1);
@@ -83,18 +41,8 @@ fn annotate(editor: &mut Editor<'_>, scope: Md, file: Md, line: &mut u32) {
             let is_plain =
                 cx.is_sized(ty) && !editor.flags(inst).contains(Flags::MUSTTAIL) && !editor.op(head).is_exception_pad();
             let Some(next) = editor.next_inst(inst).filter(|_| is_plain) else { continue };
-            let size = cx.intern_metadata(Metadata::Constant(cx.int(Type::I64, cx.bits_of(ty).into())));
-            let numbers = [(Field::Tag, BASE_TYPE), (Field::Encoding, UNSIGNED)];
-            let ty = node(
-                cx,
-                NodeKind::BasicType,
-                false,
-                &numbers,
-                &[(Field::Name, string(cx, b"bits")), (Field::Size, size)],
-            );
-            let name = string(cx, format!("value{line}").as_bytes());
-            let references = [(Field::Name, name), (Field::Scope, scope), (Field::File, file), (Field::Type, ty)];
-            let variable = node(cx, NodeKind::LocalVariable, false, &[(Field::Line, (*line).into())], &references);
+            let ty = debug.integer_type(cx, "bits", cx.bits_of(ty), false);
+            let variable = debug.variable(cx, scope, &format!("value{line}"), *line, ty, 0);
             editor.assign_variable(variable, loc, inst.into(), if is_leading { head } else { next });
             column = if is_leading || matches!(op, Op::Alloca(..)) { 1 } else { AFTER_ASSIGNMENT };
         }

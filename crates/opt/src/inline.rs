@@ -94,6 +94,7 @@ pub(crate) fn inline_calls(
     callees: &Callees<'_>,
     wanted: impl Fn(Inst) -> bool,
 ) -> Vec<Global> {
+    let _phase = Phase::of_function("inline", editor.cx, editor.global());
     let is_candidate = |&inst: &Inst| {
         matches!(editor.op(inst), Op::Call(Intrinsic::None, _) | Op::Invoke(_))
             && wanted(inst)

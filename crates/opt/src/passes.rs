@@ -110,7 +110,7 @@ impl<'o> Runner<'o> {
         if self.options.level == crate::Level::Og && pass.name == SROA.name {
             self.insist(editor, HOME_SLOTS);
         }
-        let before = editor.edit_count();
+        let (before, _phase) = (editor.edit_count(), Phase::of_function(pass.name, editor.cx, editor.global()));
         (pass.run)(editor, self.options);
         let has_changed = editor.edit_count() != before;
         if has_changed {
@@ -134,7 +134,7 @@ impl<'o> Runner<'o> {
             if editor.cx.marks_dropped_lines
                 && let Err(fault) = crate::debug_check::check(editor.cx, &copy)
             {
-                panic!("{name} {fault}, in function '{}'", editor.cx.global(editor.global()).name.escape_ascii());
+                panic!("{name} {fault}");
             }
         }
     }
@@ -165,6 +165,7 @@ pub(crate) fn edit<R>(cx: &Context, func: &mut Function, action: impl FnOnce(&mu
     let mut editor = Editor::new(cx, func);
     let result = action(&mut editor);
     if editor.edit_count() != 0 {
+        let _phase = Phase::of_function("compact", cx, editor.global());
         editor.compact();
     }
     result

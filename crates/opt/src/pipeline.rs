@@ -13,7 +13,8 @@ use crate::{Level, Options};
 
 /// Optimizes `module` on the current thread pool, with the same result for any number of threads.
 pub fn optimize(module: &mut Module, options: &Options) {
-    let runner = Runner::new(options);
+    let (runner, _phase) = (Runner::new(options), Phase::of_module("module passes"));
+    phase::start_stage("simplifying and inlining", 0);
     edit_each(module, |editor| editor.lower_assignments());
     crate::debug_types::merge_if_repeated(module);
     crate::coroutines::lower(module);
@@ -42,7 +43,9 @@ pub fn optimize(module: &mut Module, options: &Options) {
         if uses_threads(options) {
             share_loops_among_threads(module, &runner);
         }
+        phase::start_stage("optimizing", module.functions().count());
         edit_each(module, |editor| {
+            phase::finish_function();
             if is_optimizable(editor.cx, editor.global()) {
                 finish_function(editor, &runner);
                 runner.run(editor, &[UNOBSERVABLE_RECORDS]);

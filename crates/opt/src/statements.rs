@@ -22,7 +22,7 @@ pub(crate) fn mark_statements(editor: &mut Editor<'_>) {
         let file = || editor.cx.node(location.scope).and_then(|scope| scope.reference(Field::File));
         is_statement.then(|| (location.line, file(), location.inlined_at))
     };
-    let mut last_lines = vec![None; editor.block_count()];
+    let (mut last_lines, cycles) = (vec![None; editor.block_count()], editor.cycles());
     for &block in editor.dom_tree().reverse_postorder() {
         // A line goes on into a block if every way there is from that line. A way back has none yet.
         let incoming = editor.predecessors(block).iter().map(|from| last_lines[from.index()]);
@@ -34,7 +34,7 @@ pub(crate) fn mark_statements(editor: &mut Editor<'_>) {
             last = Some(own);
             if !recent.iter().rev().take(REMEMBERED).any(|&seen| seen == own) {
                 recent.push(own);
-                editor.mark_statement(inst, loc);
+                editor.mark_statement(inst, loc, cycles.innermost(block).is_some());
             }
         }
         last_lines[block.index()] = last;

@@ -36,7 +36,8 @@ def describe(frame, line):
     variables, block = {}, frame.block()
     while block:
         for symbol in block:
-            is_declared = symbol.is_argument or (symbol.is_variable and symbol.line < line)
+            # gdb keeps only 16 bits of a variable's line.
+            is_declared = symbol.is_argument or (symbol.is_variable and 0 < (line - symbol.line) % 2**16 < 2**15)
             if is_declared and symbol.addr_class != gdb.SYMBOL_LOC_STATIC:
                 found = list(parts(lambda: symbol.value(frame), symbol.type, ""))[:MAX_PARTS]
                 variables[f"{symbol.name}:{symbol.line}"] = {path: text for path, text in found if text is not None}

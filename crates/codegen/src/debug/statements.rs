@@ -21,18 +21,41 @@ pub(super) fn has_code(func: &Function, inst: &Inst) -> bool {
     !func.is_silent(inst) && inst.opcode != Opcode::UNWIND
 }
 
+/// Before layout, gives code to each block that only starts a statement and jumps on, unless it is hot.
+pub(crate) fn keep_statement_blocks(unit: &Unit<'_>, target: &dyn Target, body: &ir::Function, func: &mut Function) {
+    let is_mark = |&record: &ir::Record| body.record(record).is_statement(unit.cx);
+    if unit.dwarf.is_none() || !func.all_records().iter().any(is_mark) {
+        return;
+    }
+    for block in func.layout.clone() {
+        let data = &func.blocks[block];
+        if let Some((&jump, rest)) =
+            data.insts.split_last().filter(|(last, _)| last.opcode == Opcode::JUMP && data.frequency <= 1.0)
+            && rest.iter().all(|inst| func.is_silent(inst))
+            && data.insts.iter().flat_map(|inst| func.records_before(inst)).any(is_mark)
+        {
+            let pad = Inst { records: jump.records, ..func.new_inst(Opcode::PAD, pad_size(target), &[], jump.loc) };
+            let insts = &mut func.blocks[block].insts;
+            insts.splice(insts.len() - 1.., [pad, Inst { records: 0, ..jump }]);
+        }
+    }
+}
+
+fn pad_size(target: &dyn Target) -> u8 {
+    if target.machine() == Machine::Aarch64 { 4 } else { 1 }
+}
+
 /// Gives each marked statement an address at which it has not yet assigned anything, and no later one has started.
 pub(crate) fn pad_statements(unit: &Unit<'_>, target: &dyn Target, body: &ir::Function, func: &mut Function) {
     let is_mark = |&record: &ir::Record| body.record(record).is_statement(unit.cx);
     if unit.dwarf.is_none() || !func.all_records().iter().any(is_mark) {
         return;
     }
-    let size = if target.machine() == Machine::Aarch64 { 4 } else { 1 };
     for block in func.layout.clone() {
         let (mut padded, mut open, mut run) = (Vec::new(), None::<Loc>, Vec::new());
         let pad = |func: &mut Function, run: &mut Vec<ir::Record>, loc| Inst {
             records: func.add_records(run.drain(..)),
-            ..func.new_inst(Opcode::PAD, size, &[], Some(loc))
+            ..func.new_inst(Opcode::PAD, pad_size(target), &[], Some(loc))
         };
         for mut inst in std::mem::take(&mut func.blocks[block].insts) {
             let count = padded.len();

@@ -191,6 +191,6 @@ pub fn rustdoc(given: Vec<OsString>) -> Result<ExitCode> {
 pub fn linker(arguments: Vec<OsString>, jobserver: Option<&jobserver::Client>) -> Result<ExitCode> {
     let compiler = compiler(&std::env::var(variable::LEVEL).unwrap_or_else(|_| "0".into()), jobserver)?;
     let program = std::env::var_os(variable::LINKER).unwrap_or_else(|| "cc".into());
-    let scratch = tempfile::tempdir().context("cannot create a temporary directory")?;
+    let scratch = crate::cleanup::scratch_directory()?;
     native::link(&program, arguments, &compiler, scratch.path()).map(process::forward)
 }

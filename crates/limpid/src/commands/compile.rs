@@ -76,6 +76,7 @@ impl CodeArguments {
 
     /// Compiles one file into another.
     pub fn translate(&self, input: &Path, output: Option<PathBuf>, settings: &Settings) -> Result<()> {
+        self.debugging.start();
         let mut module = Input::read(input)?.load_for_target(self.target.as_deref())?;
         self.debugging.prepare(&mut module)?;
         let bytes = self.threads.run(module, |module| crate::compile(module, settings));

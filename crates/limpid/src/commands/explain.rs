@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 
 use crate::explain::divergence::Report;
-use crate::explain::{loops, variables};
+use crate::explain::{loops, passes, variables};
 use crate::pipeline::{name_file, parse_level};
 use crate::{Input, Level, Settings, output};
 
@@ -23,6 +23,14 @@ pub enum Topic {
         /// Shares parallel loops among threads.
         #[arg(long)]
         fparallel_loops: bool,
+    },
+    /// Writes an HTML page with a function's source, its IR after each pass, and its assembly.
+    Passes {
+        #[command(flatten)]
+        arguments: Arguments,
+        /// The optimization level: 0, g, 1, 2, 3 or s.
+        #[arg(short = 'O', default_value = "2", value_parser = parse_level)]
+        level: Level,
     },
     /// Shows where each variable lives at each source line, and what lost it where it is gone.
     Variables {
@@ -68,6 +76,7 @@ impl Topic {
         match self {
             Topic::Divergence(arguments) => explain_divergence(&arguments),
             Topic::Loops { arguments, level, fparallel_loops } => explain_loops(&arguments, level, fparallel_loops),
+            Topic::Passes { arguments, level } => explain_passes(&arguments, level),
             Topic::Variables { arguments, level } => explain_variables(&arguments, level),
         }
     }
@@ -107,6 +116,15 @@ fn explain_loops(arguments: &Arguments, level: Level, parallel_loops: bool) -> R
         ensure!(!report.functions.is_empty(), "{name}: no function called '{wanted}' has loops of its own");
     }
     output::write(&arguments.output, print(&report).as_bytes())
+}
+
+fn explain_passes(arguments: &Arguments, level: Level) -> Result<()> {
+    ensure!(matches!(arguments.format, None | Some(Format::Html)), "passes are explained only as HTML");
+    let Some(function) = &arguments.function else { bail!("say which function to follow, with --function NAME") };
+    let module = Input::read(&arguments.input)?.load_for_target(None)?;
+    let page =
+        passes::page(module, function, &Settings::new(level)).map_err(|error| name_file(error, &arguments.input))?;
+    output::write(&arguments.output, page.as_bytes())
 }
 
 fn explain_variables(arguments: &Arguments, level: Level) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The subcommands of `limpid`.
 
 mod compile;
+mod doctor;
 mod explain;
 mod llc;
 mod machine;
@@ -17,11 +18,19 @@ use limpid_ir::{Context, Function, Module};
 
 use crate::process;
 
+const EXAMPLES: &str = "\
+Examples:
+  limpid run hello.ll                              Compile, link and run
+  limpid compile -O2 input.bc -o output.o          Make an object
+  limpid opt -S -passes=sroa,gvn input.ll          Run some passes, and print the IR
+  limpid explain passes input.bc --function main -o main.html
+  make CC=limpidcc                                 Build a C project";
+
 /// An optimizing compiler for LLVM IR, as text or bitcode.
 ///
 /// As in LLVM's tools, every option can start with one dash or with two.
 #[derive(Parser)]
-#[command(name = "limpid", version, args_override_self = true)]
+#[command(name = "limpid", version, args_override_self = true, after_help = EXAMPLES)]
 enum Command {
     /// Compiles IR to an optimized, position-independent ELF object.
     Compile(compile::Arguments),
@@ -34,6 +43,10 @@ enum Command {
     /// Tells what the compiler knows about a module, by source line.
     #[command(subcommand)]
     Explain(explain::Topic),
+    /// Says which front ends, linkers and other tools limpid finds.
+    Doctor,
+    /// Prints the script by which a shell completes limpid's command lines.
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Args)]
@@ -45,7 +58,10 @@ struct Threads {
 
 impl Threads {
     fn run<T: Send>(&self, module: Module, work: impl FnOnce(Module) -> Result<T> + Send) -> Result<T> {
-        process::with_threads(process::useful_threads(&module, self.jobs.map(usize::from)), || work(module))
+        // Threads that wait for each other would blur the times.
+        let is_timed = !limpid_ir::phase::times().is_empty();
+        let threads = process::useful_threads(&module, self.jobs.map(usize::from).or(is_timed.then_some(1)));
+        process::with_progress(|| process::with_threads(threads, || work(module)))
     }
 }
 
@@ -61,12 +77,21 @@ struct Debugging {
     /// Gives each value of a module without debug info a variable, and fails a pass that loses track of one.
     #[arg(long, alias = "debugify-each", hide_short_help = true)]
     check_debug_info: bool,
+    /// Prints how long each pass took to standard error.
+    #[arg(long, hide_short_help = true)]
+    time_passes: bool,
     /// Runs only the first N optional passes. Use with -j1.
     #[arg(long, value_name = "N", hide_short_help = true)]
     opt_bisect_limit: Option<usize>,
 }
 
 impl Debugging {
+    fn start(&self) {
+        if self.time_passes {
+            limpid_ir::phase::start_timing();
+        }
+    }
+
     fn prepare(&self, module: &mut Module) -> Result<()> {
         let is_ready = !self.check_debug_info || limpid_opt::debug_check::add_variables(module);
         anyhow::ensure!(is_ready, "--check-debug-info needs a module without debug info; compile it without -g");
@@ -103,11 +128,20 @@ pub fn main() -> ExitCode {
             Ok(Command::Opt(arguments)) => arguments.execute()?,
             Ok(Command::Llc(arguments)) => arguments.execute()?,
             Ok(Command::Explain(topic)) => topic.execute()?,
+            Ok(Command::Doctor) => crate::output::write("-".as_ref(), doctor::report().as_bytes())?,
+            Ok(Command::Completions { shell }) => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Command::command(), "limpid", &mut script);
+                crate::output::write("-".as_ref(), &script)?
+            }
             Ok(Command::Run(arguments)) => return arguments.execute(),
             Err(usage) => {
                 usage.print()?;
                 return Ok(if usage.use_stderr() { ExitCode::FAILURE } else { ExitCode::SUCCESS });
             }
+        }
+        if !limpid_ir::phase::times().is_empty() {
+            process::report_times();
         }
         Ok(ExitCode::SUCCESS)
     })

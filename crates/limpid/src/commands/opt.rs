@@ -58,6 +58,7 @@ impl Arguments {
             is_binary && !self.force && self.output.as_os_str() == "-" && std::io::stdout().is_terminal();
         ensure!(!would_garble, "bitcode would go to the terminal; use -S for text, -o for a file, or -f to insist");
         let passes = passes::flatten(self.passes.as_deref().unwrap_or_default())?;
+        self.debugging.start();
         let mut module = Input::read(&self.input)?.load_with(self.mtriple.as_deref(), "", !self.disable_verify)?;
         self.set_cpu(&mut module.context);
         self.debugging.prepare(&mut module)?;

@@ -27,7 +27,7 @@ pub struct Arguments {
 impl Arguments {
     /// Ends with the program's status.
     pub fn execute(self) -> Result<ExitCode> {
-        let scratch = tempfile::tempdir().context("cannot create a temporary directory")?;
+        let scratch = crate::cleanup::scratch_directory()?;
         let executable = scratch.path().join("program");
         let mut link = Command::new("cc");
         link.arg("-o").arg(&executable);

@@ -53,7 +53,7 @@ fn drive(language: Language, jobserver: Option<&jobserver::Client>) -> Result<Ex
     let misbehaves = || {
         format!("{} does not behave like {}; {}", program.display(), language.front_end(), language.how_to_install())
     };
-    let scratch = tempfile::tempdir().context("cannot create a temporary directory")?;
+    let scratch = crate::cleanup::scratch_directory()?;
     let bitcode = scratch.path().join("front-end.bc");
     if let Some(shortcut) = Shortcut::of(&arguments).filter(|_| language != Language::Fortran) {
         let (plan, status) = shortcut.run_front_end(&program, &bitcode).with_context(|| language.how_to_install())?;

@@ -105,6 +105,7 @@ impl<'a> Translation<'a> {
     pub fn finish(&self, status: ExitStatus, bitcode: &Path, jobserver: Option<&jobserver::Client>) -> Result<bool> {
         ensure!(status.code().is_some(), "the front end ended with {status}");
         if status.success() {
+            crate::reproducer::note_file(bitcode);
             let bytes = std::fs::read(bitcode).context("cannot read the front end's output")?;
             self.translate(Input::from_bytes(&self.source().to_string_lossy(), bytes), jobserver)?;
         }

@@ -3,5 +3,6 @@
 pub mod divergence;
 mod divergence_page;
 pub mod loops;
+pub mod passes;
 mod source;
 pub mod variables;
