@@ -9,7 +9,7 @@ mod rename;
 mod update;
 
 use limpid_codegen::Surroundings;
-use limpid_mir::{Block, Function, Inst, InstFlags, Marks, Opcode, Operand, Reg, RegSet};
+use limpid_mir::{Block, Function, Inst, InstFlags, Marks, Object, Opcode, Operand, Reg, RegSet};
 
 use crate::opcodes::*;
 use crate::regs::SCRATCH;
@@ -173,10 +173,14 @@ impl Optimizer<'_> {
     /// Whether the order of two accesses matters. If they have the same base, it has the same value at both.
     fn conflicts(&self, first: &Inst, second: &Inst) -> bool {
         let stores = |inst: &Inst| describe(inst.opcode).is_some_and(|row| row.has(Traits::STORES));
+        let is_spill =
+            |inst: &Inst| self.func.note(inst).accesses.iter().any(|access| matches!(access.object, Object::Spill(_)));
         let is_ordered = first.is(InstFlags::ORDERED) || second.is(InstFlags::ORDERED);
         match (self.access(first), self.access(second)) {
             _ if !is_ordered && !stores(first) && !stores(second) => false,
             (Some(one), Some(other)) if one.base == other.base && !is_ordered => one.overlaps(&other),
+            // LLVM cannot follow a variable into a paired spill, so for it we pair no more of those than it would.
+            _ if self.around.is_from_file() && is_spill(first) && is_spill(second) => true,
             _ => self.around.may_overlap(self.func, first, second),
         }
     }

@@ -75,7 +75,19 @@ fn is_register(field: Field) -> bool {
     use Field::*;
     matches!(
         field,
-        G(_) | Sp(_) | W(_) | X(_) | Gv(_) | Extended | Base | WriteBack | F(_) | Fv(_) | V(_) | Whole(_) | Data(_)
+        G(_) | Sp(_)
+            | W(_)
+            | X(_)
+            | Gv(_)
+            | Extended
+            | Base
+            | WriteBack
+            | F(_)
+            | Fv(_)
+            | V(_)
+            | Whole(_)
+            | Exact(..)
+            | Data(_)
     )
 }
 
@@ -93,6 +105,14 @@ fn result_count(opcode: Opcode, row: &Description) -> usize {
 /// The fields in the order of LLVM's operands, which list a tied register twice.
 fn listed_fields(row: &Description) -> impl Iterator<Item = Field> + '_ {
     row.fields.iter().take(row.has(Traits::TIED).into()).chain(row.fields).copied()
+}
+
+/// The bytes that LLVM names of listed operand `index`, where that is half of a vector register.
+fn half_size(row: &Description, index: usize) -> Option<u8> {
+    let written = index.saturating_sub(row.has(Traits::TIED).into());
+    let mut arrangements =
+        row.text.split('{').filter_map(|rest| rest.split_once("}.").filter(|it| it.0.parse() == Ok(written)));
+    arrangements.any(|(_, rest)| ["8b", "4h", "2s", "1d"].iter().any(|half| rest.starts_with(half))).then_some(8)
 }
 
 fn spell_row(opcode: Opcode, size: u8, variant: u8, operands: &[Operand]) -> Spelled {
@@ -121,7 +141,11 @@ fn spell_row(opcode: Opcode, size: u8, variant: u8, operands: &[Operand]) -> Spe
         (
             operand,
             fields.get(index).map_or(8, |&field| {
-                if matches!(field, Field::Target(..)) { 0 } else { register_size(field, size, variant, extension) }
+                if matches!(field, Field::Target(..)) {
+                    0
+                } else {
+                    half_size(row, index).unwrap_or(register_size(field, size, variant, extension))
+                }
             }),
         )
     });
@@ -343,13 +367,14 @@ impl Syntax for AArch64 {
             ));
         }
         for (index, (field, operand)) in listed_fields(row).zip(operands).enumerate() {
-            let is_vector = matches!(field, Field::F(_) | Field::Fv(_) | Field::V(_) | Field::Whole(_))
-                || (matches!(field, Field::Data(_)) && inst.variant == data::VECTOR);
+            let is_vector =
+                matches!(field, Field::F(_) | Field::Fv(_) | Field::V(_) | Field::Whole(_) | Field::Exact(..))
+                    || (matches!(field, Field::Data(_)) && inst.variant == data::VECTOR);
             let fits = match (*operand, field) {
                 (Operand::Verbatim(_) | Operand::None, _) | (Operand::Block(_), Field::Target(..)) => true,
                 (Operand::Reg(operand), _) if operand.reg.is_virtual() => is_register(field),
                 (Operand::Reg(operand), _) => {
-                    let size = register_size(field, inst.size, inst.variant, 0);
+                    let size = half_size(row, index).unwrap_or(register_size(field, inst.size, inst.variant, 0));
                     is_register(field)
                         && (operand.reg.class() == Class::Vector) == is_vector
                         && (field == Field::Extended
