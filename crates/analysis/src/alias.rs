@@ -212,6 +212,7 @@ enum Origin {
 #[derive(Default)]
 pub struct AliasAnalysis {
     escapes: FxHashMap<Inst, bool>,
+    joins: FxHashMap<Inst, Sources>,
     type_pairs: FxHashMap<(Md, Md), bool>,
 }
 
@@ -240,17 +241,19 @@ impl AliasAnalysis {
         if first.root == second.root {
             return indexed_may_overlap(editor, first, second);
         }
-        let (mut a, mut b) = (first.root, second.root);
-        let (mut origin_a, mut origin_b) = (origin(editor, a), origin(editor, b));
-        if origin_a == Origin::Unknown && origin_b != Origin::Outside {
-            a = look_through_joins(editor, a);
-            origin_a = origin(editor, a);
+        let [firsts, seconds] = [first.root, second.root].map(|root| self.sources(editor, root));
+        firsts.iter().any(|&a| seconds.iter().any(|&b| self.roots_may_alias(editor, a, b)))
+    }
+
+    fn sources(&mut self, editor: &Editor<'_>, root: Value) -> Sources {
+        match root.as_inst().filter(|&join| matches!(editor.op(join), Op::Phi | Op::Select)) {
+            Some(join) => self.joins.entry(join).or_insert_with(|| look_through_joins(editor, root)).clone(),
+            None => smallvec![root],
         }
-        if origin_b == Origin::Unknown && !matches!(origin_a, Origin::Outside | Origin::Unknown) {
-            b = look_through_joins(editor, b);
-            origin_b = origin(editor, b);
-        }
-        match (origin_a, origin_b) {
+    }
+
+    fn roots_may_alias(&mut self, editor: &Editor<'_>, a: Value, b: Value) -> bool {
+        match (origin(editor, a), origin(editor, b)) {
             _ if a == b => true,
             (Origin::Unknown, _) | (_, Origin::Unknown) => true,
             (Origin::Local(object), Origin::Outside) | (Origin::Outside, Origin::Local(object)) => {
@@ -336,29 +339,35 @@ fn origin(editor: &Editor<'_>, root: Value) -> Origin {
     }
 }
 
-/// The one root that a web of phis and selects draws on, or else `root` itself.
-fn look_through_joins(editor: &Editor<'_>, root: Value) -> Value {
-    const MAX_SEEN: usize = 12;
+type Sources = SmallVec<[Value; 3]>;
+
+/// The few roots that a web of phis and selects draws on, or else `root` itself.
+fn look_through_joins(editor: &Editor<'_>, root: Value) -> Sources {
+    const MAX_SEEN: usize = 32;
     let mut seen: SmallVec<[Value; MAX_SEEN]> = smallvec![root];
-    let (mut next, mut source) = (0, None);
+    let (mut next, mut sources) = (0, Sources::new());
     while let Some(&value) = seen.get(next) {
         next += 1;
         let inputs = match value.as_inst().map(|inst| (editor.op(inst), editor.operands(inst))) {
             Some((Op::Phi, inputs)) => inputs,
             Some((Op::Select, inputs)) => &inputs[1..],
-            _ if source.replace(value).is_none() => continue,
-            _ => return root,
+            _ if editor.cx.is_undef_or_poison(value) => continue,
+            _ if sources.len() == sources.inline_size() => return smallvec![root],
+            _ => {
+                sources.push(value);
+                continue;
+            }
         };
         for &input in inputs {
             let input = underlying_pointer(editor.cx, editor, input);
             if seen.len() == MAX_SEEN || inputs.len() > MAX_SEEN {
-                return root;
+                return smallvec![root];
             } else if !seen.contains(&input) {
                 seen.push(input);
             }
         }
     }
-    source.unwrap_or(root)
+    sources
 }
 
 /// Whether the accesses can overlap when `first` starts between these distances after `second`.

@@ -192,6 +192,7 @@ impl<'a> Facts<'a> {
         let between = |least, greatest| Range::between(least, greatest, width);
         let positive = || self.cx.as_signed(operands[1]).filter(|&constant| constant > 0).map(i128::from);
         Some(match op {
+            Op::Mul if operands[0] == operands[1] && flags.contains(Flags::NSW) => between(0, (1 << (width - 1)) - 1),
             Op::Add | Op::Sub | Op::Mul => self.range_of_arithmetic(op, flags, operand(0), operand(1))?,
             Op::Shl => {
                 let factor = 1 << self.shift_amount(operands[1], width - 1)?;
@@ -282,8 +283,23 @@ impl<'a> Facts<'a> {
         Some(range)
     }
 
+    fn moves_within_object(self, phi: Inst, input: Value) -> bool {
+        let is_step = |step: Inst| matches!(self.func.op(step), Op::Gep(_)) && self.func.operand(step, 0) == phi.into();
+        input.as_inst().is_some_and(|step| is_step(step) && self.func.flags(step).contains(Flags::INBOUNDS))
+            && !self.null_is_valid()
+    }
+
+    fn adds_non_negative(self, phi: Inst, input: Value, width: u32) -> bool {
+        let sum =
+            input.as_inst().filter(|&sum| self.func.op(sum) == Op::Add && self.func.flags(sum).contains(Flags::NSW));
+        sum.is_some_and(|sum| {
+            self.func.operand(sum, 0) == phi.into()
+                && self.behind_phi().range_at(self.func.operand(sum, 1), width).is_non_negative()
+        })
+    }
+
     fn range_of_phi(self, phi: Inst, width: u32) -> Option<Range> {
-        let (mut range, mut rises, mut falls) = (None::<Range>, false, false);
+        let (mut range, mut rises, mut falls, mut is_pointer) = (None::<Range>, false, false, false);
         for &input in self.func.operands(phi) {
             match self.step_of(phi, input) {
                 Some((step, flags)) if flags.contains(Flags::NSW) => {
@@ -291,6 +307,8 @@ impl<'a> Facts<'a> {
                 }
                 Some(_) => return None,
                 None if input == phi.into() => {}
+                None if self.moves_within_object(phi, input) => is_pointer = true,
+                None if self.adds_non_negative(phi, input, width) => rises = true,
                 None => {
                     let input = self.behind_phi().range_at(input, width);
                     range =
@@ -298,7 +316,9 @@ impl<'a> Facts<'a> {
                 }
             }
         }
-        if !rises && !falls {
+        if is_pointer {
+            return range.filter(|range| !range.contains(0)).map(|_| Range::inclusive(1, u64::MAX, width));
+        } else if !rises && !falls {
             return range;
         }
         let ((least, greatest), (floor, ceiling)) = (range?.bounds(true), Range::full(width).bounds(true));

@@ -155,7 +155,7 @@ impl Legalizer<'_, '_> {
                 let stop = self.binary_with(Op::Shl, self.like(wide, 1), bits);
                 wide = self.binary(Op::Or, wide, stop);
             }
-            let result = again(self, wide);
+            let result = if intrinsic == Cttz { self.apply(Cttz, &[wide, Value::TRUE]) } else { again(self, wide) };
             let result = match intrinsic {
                 Ctlz => self.binary_with(Op::Sub, result, spare),
                 BSwap | BitReverse => self.binary_with(Op::LShr, result, spare),

@@ -282,8 +282,16 @@ impl Legalizer<'_, '_> {
                 this.binary(Op::Or, magnitude, sign)
             }),
             FMulAdd => {
-                let product = self.make_with(Op::FMul, ty, flags, &[a, b]);
-                self.make_with(Op::FAdd, ty, flags, &[product, args[2]])
+                let negated = |value: Value| {
+                    value.as_inst().filter(|&inst| self.ed.op(inst) == Op::FNeg).map(|inst| self.ed.operand(inst, 0))
+                };
+                let (factor, addend) = (negated(a), negated(args[2]).filter(|_| negated(a).is_none()));
+                let product = self.make_with(Op::FMul, ty, flags, &[factor.unwrap_or(a), b]);
+                match (factor, addend) {
+                    (Some(_), _) => self.make_with(Op::FSub, ty, flags, &[args[2], product]),
+                    (_, Some(addend)) => self.make_with(Op::FSub, ty, flags, &[product, addend]),
+                    _ => self.make_with(Op::FAdd, ty, flags, &[product, args[2]]),
+                }
             }
             Canonicalize => self.binary(Op::FMul, a, self.power_of_two(ty, 0, false)),
             MinNum | MaxNum | Minimum | Maximum | MinimumNum | MaximumNum => self.extremum(intrinsic, flags, a, b),

@@ -117,6 +117,10 @@ impl Legalizer<'_, '_> {
                 };
                 Some(self.mask_of(result))
             }
+            Op::Trunc if self.cx.scalar_type(ty) == Type::I1 && self.register_lanes(self.ty(operands[0])).is_some() => {
+                let lowest = self.binary_with(Op::And, operands[0], 1);
+                Some(self.compare_with(IntPredicate::Eq, lowest, 1))
+            }
             Op::And | Op::Or | Op::Xor => {
                 let (wide, _) = self.as_mask(operands[0]).or_else(|| self.as_mask(operands[1]))?;
                 let [left, right] = [operands[0], operands[1]].map(|mask| self.spread(mask, wide));

@@ -41,10 +41,9 @@ fn sweep(editor: &mut Editor<'_>, flattens: bool) {
                 removed_edges |= fold_terminator(editor, block);
                 let changed = merge_successors(editor, block, MAX_EAGER_MERGE)
                     || comparisons::merge_next_test(editor, block)
-                    || (flattens
-                        && (common_code::hoist(editor, block)
-                            || select::convert(editor, block)
-                            || common_code::sink(editor, block)));
+                    || (flattens && common_code::hoist(editor, block))
+                    || select::convert(editor, block, !flattens)
+                    || (flattens && (common_code::sink(editor, block) || common_code::sink_loads(editor, block)));
                 if !changed || fuel.next().is_none() {
                     break;
                 }

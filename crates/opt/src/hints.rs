@@ -1,8 +1,9 @@
 //! Intrinsics that only speak to the optimizer: expectations, and questions about what it knows.
 
-use limpid_analysis::{CallAttrs, strip_offsets};
+use limpid_analysis::{CallAttrs, Facts, strip_offsets};
 use limpid_ir::*;
 
+use crate::build::Builder;
 use crate::{cfg, fold};
 
 /// The weights of an expected edge and of the others.
@@ -92,6 +93,31 @@ pub(crate) fn answer_query(editor: &Editor<'_>, call: Inst, is_final: bool) -> O
         object_size(editor, base).map(|size| u64::try_from(offset).map_or(0, |offset| size.saturating_sub(offset)));
     let unknown = if editor.operand(call, 2) == Value::TRUE { 0 } else { u128::MAX };
     remaining.map(u128::from).or(is_final.then_some(unknown)).map(|size| cx.int(editor.ty(call), size))
+}
+
+/// Assumptions stand in the way of selects and of loop passes, so they go once branches have been decided.
+pub(crate) fn drop_assumptions(editor: &mut Editor<'_>) {
+    for inst in (0..editor.inst_count()).map(Inst::new) {
+        if matches!(editor.op(inst), Op::Call(Intrinsic::Assume, _)) && editor.block_of(inst).is_some() {
+            let condition = editor.operand(inst, 1);
+            editor.erase(inst);
+            crate::dead_code::erase_value_if_dead(editor, condition);
+        }
+    }
+}
+
+/// Replaces `load` by `value`, and keeps its promise of a pointer that is not null.
+pub(crate) fn replace_load(editor: &mut Editor<'_>, load: Inst, value: Value) {
+    let (cx, attachments) = (editor.cx, editor.attachments(load));
+    let is_promised = editor.ty(load) == Type::PTR
+        && [MdKind::NONNULL, MdKind::NOUNDEF].iter().all(|&kind| cx.attachment(attachments, kind).is_some());
+    if is_promised && !value.is_constant() && Facts::new(cx, editor).range(value).is_some_and(|range| range.contains(0))
+    {
+        let mut builder = Builder::before(editor, load);
+        let is_not_null = builder.compare(IntPredicate::Ne, value, cx.zero(Type::PTR));
+        builder.intrinsic(Intrinsic::Assume, &[], Type::VOID, &[is_not_null]);
+    }
+    editor.replace(load, value);
 }
 
 fn is_hint(op: Op) -> bool {

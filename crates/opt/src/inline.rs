@@ -254,9 +254,16 @@ fn are_compatible(caller: &AttrSet, callee: &AttrSet) -> bool {
     let (ours, theirs) =
         (caller.string("target-features").unwrap_or_default(), callee.string("target-features").unwrap_or_default());
     let features = |list| <[u8]>::split(list, |&byte| byte == b',').filter(|feature| feature.starts_with(b"+"));
+    // Every processor has these, so a front end need not list them.
+    let is_baseline = |feature: &[u8]| {
+        matches!(&feature[1..], b"sse" | b"sse2" | b"fxsr" | b"neon" | b"fp-armv8")
+            && !ours.starts_with(b"-")
+            && !ours.windows(2).any(|pair| pair == b",-")
+    };
+    let has_feature = |feature| features(ours).any(|own| own == feature) || is_baseline(feature);
     MUST_AGREE.iter().all(|&kind| caller.has(kind) == callee.has(kind))
         && protection(callee) <= protection(caller)
-        && (ours == theirs || features(theirs).all(|feature| features(ours).any(|own| own == feature)))
+        && (ours == theirs || features(theirs).all(has_feature))
         && ["target-cpu", "no-builtins", "no-jump-tables"]
             .iter()
             .all(|key| callee.string(key).is_none_or(|value| caller.string(key) == Some(value)))

@@ -2,12 +2,14 @@
 
 mod build;
 mod cfg;
+mod copy_elision;
 mod coroutines;
 mod dead_code;
 mod dead_stores;
 pub mod debug_check;
 mod debug_records;
 mod debug_types;
+mod divisions;
 mod duplicate;
 mod fix_irreducible;
 mod fold;
@@ -22,6 +24,7 @@ mod module;
 mod nests;
 mod passes;
 mod pipeline;
+mod propagate;
 mod rules;
 mod scopes;
 mod simplify;

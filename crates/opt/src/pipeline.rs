@@ -62,7 +62,13 @@ pub fn optimize(module: &mut Module, options: &Options) {
 /// Tidies a function that callees have been inlined into. Folding waits for the last phase, unless
 /// `is_urgent`: its size or its indirect calls are about to be judged.
 pub(crate) fn tidy_after_inlining(editor: &mut Editor<'_>, runner: &Runner<'_>, is_urgent: bool) {
-    runner.run(editor, if is_urgent { &[SROA, SIMPLIFY, CLEAN_CFG] } else { &[SROA] });
+    runner.run(editor, &[SROA]);
+    if is_urgent {
+        runner.run(editor, &[GVN, CLEAN_CFG]);
+        if runner.run(editor, &[THREAD]) {
+            runner.run(editor, &[SIMPLIFY, CLEAN_CFG]);
+        }
+    }
 }
 
 fn uses_threads(options: &Options) -> bool {
@@ -91,14 +97,23 @@ fn prepare_for_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) -> usize {
     let after_numbering = editor.edit_count();
     runner.run(editor, &[TRAMPOLINES, SROA, CLEAN_CFG]);
     runner.insist(editor, LOWER_HINTS);
-    if runner.run(editor, &[THREAD]) {
+    // Each round of threading shows the next what its copies know.
+    if runner.run(editor, &[THREAD]) && runner.run(editor, &[CLEAN_CFG, THREAD]) && runner.run(editor, &[SIMPLIFY]) {
         runner.run(editor, &[CLEAN_CFG, THREAD]);
     }
+    if editor.has_cycles() && runner.run(editor, &[PROPAGATE]) {
+        runner.run(editor, &[SIMPLIFY, CLEAN_CFG]);
+    }
+    runner.run(editor, &[DROP_ASSUMPTIONS]);
     // At -Og every frame stays, and so does every store to a variable.
     let may_discard = runner.options.level != Level::Og;
     runner.run(
         editor,
-        if may_discard { &[DCE, FLATTEN_CFG, TAIL_RECURSION] } else { &[PRUNE_HOMES_EARLY, DCE, FLATTEN_CFG] },
+        if may_discard {
+            &[ELIDE_COPIES, DCE, FLATTEN_CFG, TAIL_RECURSION]
+        } else {
+            &[PRUNE_HOMES_EARLY, DCE, FLATTEN_CFG]
+        },
     );
     after_numbering
 }
@@ -119,8 +134,14 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
     if may_vectorize(runner) {
         runner.run(editor, &[VECTORIZE_STRAIGHT]);
     }
-    runner
-        .run(editor, if may_discard { &[MERGE_STORES, SQUARE_ROOTS, SINK, TAIL_CALLS] } else { &[SINK, PRUNE_HOMES] });
+    runner.run(
+        editor,
+        if may_discard {
+            &[MERGE_STORES, PAIR_DIVISIONS, SQUARE_ROOTS, SINK, TAIL_CALLS]
+        } else {
+            &[SINK, PRUNE_HOMES]
+        },
+    );
 }
 
 fn may_vectorize(runner: &Runner<'_>) -> bool {

@@ -7,6 +7,7 @@
 mod address;
 mod bytes;
 mod call;
+mod choices;
 mod condition;
 mod float;
 mod forward;
@@ -267,6 +268,9 @@ impl<'e, 'a> Simplifier<'e, 'a> {
                 let wins = |own, other| self.decide(keeps_left, own, other) == Some(true);
                 [(left, right), (right, left)].into_iter().find(|&(own, other)| wins(own, other)).map(|found| found.0)
             }
+            (Op::URem, &[dividend, divisor]) if self.editor.ty(inst).is_int() => {
+                (self.decide(IntPredicate::Ult, dividend, divisor) == Some(true)).then_some(dividend)
+            }
             (Op::Select, &[Value::TRUE, chosen, _] | &[Value::FALSE, _, chosen]) => Some(chosen),
             (Op::Select, &[_, chosen, other] | &[_, other, chosen]) if self.cx.is_undef_or_poison(other) => {
                 Some(chosen)
@@ -280,13 +284,30 @@ impl<'e, 'a> Simplifier<'e, 'a> {
             return Some(found.emit(&mut self.before(inst)));
         }
         match op {
-            Op::ICmp(predicate) => self.compare_addresses(inst, predicate),
+            Op::ICmp(_) | Op::Trunc if self.cx.as_vector(self.editor.ty(inst)).is_some() => self.test_lanes(inst),
+            Op::ICmp(predicate) => self.compare_addresses(inst, predicate).or_else(|| self.test_choice(inst)),
+            Op::Trunc => self.test_choice(inst),
+            Op::Call(Intrinsic::Ctlz | Intrinsic::Cttz, _) => self.count_in_nonzero(inst),
             Op::Sub => self.subtract_addresses(inst),
             Op::And | Op::Or | Op::Select if self.editor.ty(inst) == Type::I1 => self.combine_conditions(inst),
             Op::Or => self.combine_bytes(inst),
             _ => None,
         }
         .or_else(|| self.choose_undefined_operand(inst))
+    }
+
+    /// Counting zeros is cheaper where some bit is known to be set.
+    fn count_in_nonzero(&mut self, count: Inst) -> Option<Value> {
+        let &[callee, counted, Value::FALSE] = self.editor.operands(count) else { return None };
+        self.facts().range(counted).filter(|range| !range.contains(0))?;
+        let stricter = self.editor.insert(
+            count,
+            self.editor.op(count),
+            self.editor.ty(count),
+            Flags::empty(),
+            &[callee, counted, Value::TRUE],
+        );
+        Some(stricter.into())
     }
 
     /// The result of a comparison, if it is always the same here.

@@ -64,3 +64,51 @@ pub(super) fn sink(editor: &mut Editor<'_>, block: Block) -> bool {
     editor.merge(second, first);
     true
 }
+
+/// Makes one load of two that end the arms of a diamond and meet in a phi, as in the walk down a tree.
+pub(super) fn sink_loads(editor: &mut Editor<'_>, block: Block) -> bool {
+    let Some(arms) = arms(editor, block) else { return false };
+    let [Some(join), Some(other)] = arms.map(|arm| jump_target(editor, arm)) else { return false };
+    let [Some(first), Some(second)] = arms.map(|arm| editor.previous_inst(editor.terminator(arm))) else {
+        return false;
+    };
+    let is_lone = |load: Inst| {
+        let address = editor.previous_inst(load);
+        let has_only_address = address
+            .is_none_or(|address| matches!(editor.op(address), Op::Gep(_)) && editor.previous_inst(address).is_none());
+        matches!(editor.op(load), Op::Load(_))
+            && is_plain_access(editor, load)
+            && editor.has_one_use(load)
+            && has_only_address
+    };
+    if join != other
+        || editor.predecessors(join).len() != 2
+        || !is_lone(first)
+        || !is_lone(second)
+        || !is_same_operation(editor, first, second)
+    {
+        return false;
+    }
+    let (addresses, phi) = ([first, second].map(|load| editor.operand(load, 0)), editor.users(first).next());
+    let is_shared = |&phi: &Inst| {
+        editor.op(phi) == Op::Phi && editor.block_of(phi) == Some(join) && editor.users(second).next() == Some(phi)
+    };
+    let [base, other_base] = addresses.map(|address| limpid_analysis::strip_offsets(editor.cx, editor, address).0);
+    let is_in_slot = base.as_inst().is_some_and(|base| matches!(editor.op(base), Op::Alloca(..)));
+    let Some(phi) = phi.filter(|phi| is_shared(phi) && base == other_base && !is_in_slot) else { return false };
+    let addresses = if editor.predecessors(join)[0] == arms[0] { addresses } else { [addresses[1], addresses[0]] };
+    let address = editor.insert_phi(join, editor.value_type(base), &addresses);
+    let load = editor.insert(
+        editor.first_insertion_point(join),
+        editor.op(first),
+        editor.ty(first),
+        Flags::empty(),
+        &[address.into()],
+    );
+    if editor.attachments(first) == editor.attachments(second) {
+        editor.set_attachments(load, editor.attachments(first));
+    }
+    editor.replace(phi, load.into());
+    [first, second].into_iter().for_each(|load| editor.erase(load));
+    true
+}

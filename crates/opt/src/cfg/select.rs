@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::jump_target;
 use crate::build::Builder;
 use crate::dead_code::erase_value_if_dead;
+use crate::simplify::{merge_comparisons, tested_range};
 
 /// The most instructions, selects included, that may take the place of a branch.
 const BUDGET: usize = 5;
@@ -40,7 +41,9 @@ fn is_selectable(editor: &Editor<'_>, condition: Value, sides: [Value; 2]) -> bo
         || (matches!(ty, Type::FLOAT | Type::DOUBLE) && is_extreme())
 }
 
-pub(super) fn convert(editor: &mut Editor<'_>, block: Block) -> bool {
+/// With `only_ranges`, converts only where two comparisons of one value then become one, which hides nothing from
+/// jump threading.
+pub(super) fn convert(editor: &mut Editor<'_>, block: Block, only_ranges: bool) -> bool {
     let branch = editor.terminator(block);
     let (Op::CondBr, &[first, second]) = (editor.op(branch), editor.successors(block)) else { return false };
     let beyond = |arm: Block| {
@@ -53,6 +56,9 @@ pub(super) fn convert(editor: &mut Editor<'_>, block: Block) -> bool {
         _ => return false,
     };
     let arms: SmallVec<[Block; 2]> = [first, second].into_iter().filter(|&arm| arm != join).collect();
+    if only_ranges && editor.phis(join).next().is_none_or(|phi| editor.ty(phi) != Type::I1) {
+        return false;
+    }
     let Some(work) = arms.iter().map(|&arm| speculation_cost(editor, arm)).sum::<Option<usize>>() else { return false };
     let incoming = |index: u32, arm| {
         editor.edge_values(if arm == join { Edge { from: block, index } } else { Edge { from: arm, index: 0 } })
@@ -61,6 +67,14 @@ pub(super) fn convert(editor: &mut Editor<'_>, block: Block) -> bool {
         incoming(0, first).into_iter().zip(incoming(1, second)).map(<[Value; 2]>::from).collect();
     let condition = editor.operand(branch, 0);
     let differing = sides.iter().filter(|sides| sides[0] != sides[1]);
+    let subject = |test: Value| tested_range(editor, test, true).map(|found| found.0);
+    let joins_ranges = |sides: &[Value; 2]| {
+        sides.iter().any(|side| side.is_constant())
+            && subject(condition).is_some_and(|own| sides.iter().any(|&side| subject(side) == Some(own)))
+    };
+    if only_ranges && !differing.clone().all(joins_ranges) {
+        return false;
+    }
     let is_predictable = editor
         .branch_weights(editor.cx, branch)
         .is_some_and(|weights| weights[0].min(weights[1]) < weights[0].max(weights[1]) / 64);
@@ -80,6 +94,18 @@ pub(super) fn convert(editor: &mut Editor<'_>, block: Block) -> bool {
     let choose = |[if_true, if_false]: [Value; 2]| match if_true == if_false {
         true => if_true,
         false => {
+            // Each is a way of saying "or", of the conditions or of their opposites.
+            let either = match (if_true, if_false) {
+                (Value::TRUE | Value::FALSE, other) => Some((true, other, if_true == Value::TRUE)),
+                (other, Value::TRUE | Value::FALSE) => Some((false, other, if_false == Value::TRUE)),
+                _ => None,
+            };
+            let merged = either.and_then(|(taken, other, result)| {
+                merge_comparisons(&mut Builder::before(editor, branch), [(condition, taken), (other, result)], result)
+            });
+            if let Some(merged) = merged {
+                return merged;
+            }
             let operands = [condition, if_true, if_false];
             let select = editor.insert(branch, Op::Select, editor.value_type(if_true), Flags::empty(), &operands);
             // The loop passes, which come next, look for minima and maxima.

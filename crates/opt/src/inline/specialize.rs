@@ -164,6 +164,11 @@ fn cost_of(constants: &[Option<Value>], cx: &Context, callee: &Function, inst: I
         }
         Op::CondBr | Op::Switch if known(constants, operands[0]).is_some() => 0,
         Op::Switch => operands.len() as i32,
+        Op::ICmp(_)
+            if callee.next_inst(inst).is_some_and(|next| matches!(callee.op(next), Op::Call(Intrinsic::Assume, _))) =>
+        {
+            0
+        }
         // A call through a pointer that becomes direct may be inlined in turn.
         Op::Call(Intrinsic::None, _) if !operands[0].is_constant() && known(constants, operands[0]).is_some() => {
             -4 * CALL_COST

@@ -6,8 +6,11 @@ use limpid_ir::*;
 use super::for_each_loop;
 use crate::build::Builder;
 use crate::duplicate::{Duplicate, copy_cost, repair_uses};
+use crate::hints::{LIKELY, UNLIKELY};
 
 const MAX_COST: i32 = 32;
+const MAX_COST_WITH_EXITS: i32 = 56;
+const MAX_EXITS: usize = 6;
 
 pub(crate) fn unswitch(editor: &mut Editor<'_>) {
     if for_each_loop(editor, |editor, the_loop| unswitch_loop(editor, the_loop).is_some()) {
@@ -20,15 +23,27 @@ fn unswitch_loop(editor: &mut Editor<'_>, the_loop: Loop<'_>) -> Option<()> {
     let Loop { header, preheader, cycles, cycle, .. } = the_loop;
     let condition_of = |&block: &Block| {
         let branch = Some(editor.terminator(block)).filter(|&branch| matches!(editor.op(branch), Op::CondBr))?;
-        Some((block, editor.operand(branch, 0)))
-            .filter(|&(_, condition)| !condition.is_constant() && the_loop.is_invariant(editor, condition))
+        let stays = [0, 1].map(|side| the_loop.contains(editor.successors(block)[side]));
+        Some((block, editor.operand(branch, 0), stays))
+            .filter(|&(_, condition, _)| !condition.is_constant() && the_loop.is_invariant(editor, condition))
     };
-    let (block, mut condition) =
-        the_loop.blocks().iter().filter(|_| cycles.is_innermost(cycle)).find_map(condition_of)?;
-    copy_cost(editor, the_loop.blocks(), MAX_COST)?;
-    // The loop may never have come to the branch, so the condition may be poison.
-    if !Facts::new(editor.cx, editor).is_well_defined(condition) {
-        condition = freeze(editor, preheader, condition);
+    let mut tests: Vec<_> =
+        the_loop.blocks().iter().filter(|_| cycles.is_innermost(cycle)).filter_map(condition_of).collect();
+    // Exits that are not taken the first time never are, so one copy can do without them all.
+    let leaves = tests.iter().any(|test| test.2 != [true; 2]);
+    tests.retain(|test| !leaves || test.2 != [true; 2]);
+    tests.truncate(if leaves { MAX_EXITS } else { 1 });
+    copy_cost(editor, the_loop.blocks(), if leaves { MAX_COST_WITH_EXITS } else { MAX_COST })
+        .filter(|_| !tests.is_empty())?;
+    let mut condition = Value::TRUE;
+    for &(_, mut own, stays) in &tests {
+        // The loop may never have come to the branch, so the condition may be poison.
+        if !Facts::new(editor.cx, editor).is_well_defined(own) {
+            own = freeze(editor, preheader, own);
+        }
+        let mut builder = Builder::at_end(editor, preheader);
+        own = builder.binary(Op::Xor, own, Value::bool(!stays[0]));
+        condition = if condition == Value::TRUE { own } else { builder.binary(Op::And, condition, own) };
     }
     // The copy is entered like a peeled iteration, and then gets phis and a back edge of its own.
     let (starts, top) = (editor.edge_values(Edge { from: preheader, index: 0 }), editor.new_block(preheader));
@@ -41,10 +56,17 @@ fn unswitch_loop(editor: &mut Editor<'_>, the_loop: Loop<'_>) -> Option<()> {
     editor.set_jump(top, copy.blocks[&header]);
     let back = Edge { from: copy.blocks[&back.from], ..back };
     editor.redirect_edge(back, top, &editor.edge_values(back));
-    let copied_block = copy.blocks[&block];
+    let copied: Vec<Block> = tests.iter().map(|test| copy.blocks[&test.0]).collect();
     repair_uses(editor, the_loop.blocks(), &[copy]);
-    editor.set_jump(copied_block, editor.successors(copied_block)[0]);
-    editor.set_jump(block, editor.successors(block)[1]);
+    for (&(_, _, stays), block) in tests.iter().zip(copied) {
+        editor.set_jump(block, editor.successors(block)[usize::from(!stays[0])]);
+    }
+    if let [(block, _, stays)] = tests[..] {
+        editor.set_jump(block, editor.successors(block)[usize::from(stays[0])]);
+    } else {
+        editor.set_branch_weights(editor.terminator(preheader), Some(&[LIKELY, UNLIKELY]));
+        super::add_hints(editor, the_loop.latch, &["llvm.loop.isvectorized", "llvm.loop.unroll.disable"]);
+    }
     Some(())
 }
 

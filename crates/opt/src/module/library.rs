@@ -33,6 +33,7 @@ fn promise(name: &[u8]) -> Option<Promise> {
         b"strncpy" | b"strncat" => ("pri", Effects::ARGS),
         b"malloc" => ("i", Effects::HIDDEN),
         b"calloc" | b"aligned_alloc" => ("ii", Effects::HIDDEN),
+        b"__muldc3" | b"__mulsc3" | b"__divdc3" | b"__divsc3" => ("ffff", Effects::empty()),
         b"free" => ("w", Effects::HIDDEN | Effects::ARGS),
         _ => match name.strip_suffix(b"f").unwrap_or(name) {
             b"sqrt" | b"sin" | b"cos" | b"tan" | b"asin" | b"acos" | b"atan" | b"sinh" | b"cosh" | b"tanh" => {
@@ -70,7 +71,11 @@ pub(crate) fn annotate(module: &mut Module) {
             continue;
         }
         let memory = promise.effects.to_memory_attr()
-            | if promise.allocates || promise.params.starts_with('f') { ERRNO_WRITE } else { 0 };
+            | if promise.allocates || promise.params.starts_with('f') && !data.name.starts_with(b"__") {
+                ERRNO_WRITE
+            } else {
+                0
+            };
         let memory = memory & list.function.int(AttrKind::Memory).unwrap_or(u64::MAX);
         let added =
             [Attr::Flag(AttrKind::NoUnwind), Attr::Flag(AttrKind::WillReturn), Attr::Int(AttrKind::Memory, memory)];

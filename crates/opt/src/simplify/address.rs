@@ -30,7 +30,7 @@ impl Simplifier<'_, '_> {
             && let Some(earlier) = cx.as_signed(earlier)
         {
             (pointer, offset, is_canonical) = (base, offset.wrapping_add(earlier), false);
-            flags &= self.editor.flags(inner) & (Flags::INBOUNDS | Flags::NUSW);
+            flags &= self.editor.flags(inner);
         }
         for (index, stride) in &mut terms {
             while let Some((rest, addend)) = self.split_addend(inst, *index) {
@@ -41,8 +41,8 @@ impl Simplifier<'_, '_> {
         if is_canonical {
             return None;
         }
-        // The promises were about partial sums in the old order.
-        if terms.len() + usize::from(offset != 0) > 1 {
+        // The promises were about partial sums in the old order, which matters if any step can be negative.
+        if terms.len() + usize::from(offset != 0) > 1 && !flags.contains(Flags::NUW | Flags::INBOUNDS) {
             flags = Flags::empty();
         }
         let mut builder = self.before(inst);

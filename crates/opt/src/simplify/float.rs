@@ -55,6 +55,7 @@ impl Simplifier<'_, '_> {
         let (op, left, right) = match op {
             Op::FMul | Op::FDiv if constant == Some(1.0) => return Some(left),
             Op::FAdd | Op::FSub if is_zero_of_sign(op == Op::FAdd) => return Some(left),
+            Op::FAdd if let Some(negated) = operand_of(left, Op::FNeg) => (Op::FSub, right, negated),
             Op::FAdd => (Op::FSub, left, operand_of(right, Op::FNeg)?),
             Op::FSub => (Op::FAdd, left, operand_of(right, Op::FNeg)?),
             Op::FMul if constant == Some(-1.0) => {

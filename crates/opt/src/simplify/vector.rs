@@ -25,6 +25,25 @@ impl Simplifier<'_, '_> {
         }
     }
 
+    /// Rust keeps masks as integer lanes, and tests their sign bits.
+    pub(super) fn test_lanes(&mut self, inst: Inst) -> Option<Value> {
+        let (cx, mut tested) = (self.cx, self.editor.operand(inst, 0));
+        let (ty, bits) = (self.editor.value_type(tested), cx.scalar_type(self.editor.value_type(tested)).int_bits()?);
+        let is_sign_test = match (self.editor.op(inst), self.editor.operands(inst)) {
+            (Op::Trunc, _) if cx.scalar_type(self.editor.ty(inst)) == Type::I1 => {
+                let shift = self.defined_by(tested, Op::LShr).or(self.defined_by(tested, Op::AShr));
+                let sign = shift.filter(|&shift| self.editor.operand(shift, 1) == cx.int(ty, (bits - 1).into()));
+                tested = sign.map_or(tested, |shift| self.editor.operand(shift, 0));
+                sign.is_some()
+            }
+            (Op::ICmp(IntPredicate::Slt | IntPredicate::Ne), &[_, zero]) if cx.is_zero(zero) => false,
+            _ => return None,
+        };
+        let mask = self.defined_by(tested, Op::SExt).map(|extension| self.editor.operand(extension, 0));
+        let mask = mask.filter(|&mask| self.editor.value_type(mask) == self.editor.ty(inst));
+        mask.or_else(|| is_sign_test.then(|| self.before(inst).compare(IntPredicate::Slt, tested, cx.zero(ty))))
+    }
+
     /// The element type of a pair of lanes, which the C ABI makes of two `float` members.
     fn lane_of_pair(&self, ty: Type) -> Option<Type> {
         self.cx

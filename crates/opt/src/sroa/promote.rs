@@ -146,7 +146,8 @@ impl Promoter<'_, '_, '_> {
 
     /// Our phis, which come before the block's own.
     fn new_phi(&self, inst: Option<Inst>) -> Option<(Inst, u32)> {
-        inst.filter(|inst| inst.index() >= self.first_phi).map(|phi| (phi, self.variable_of[phi.index()]))
+        inst.filter(|inst| (self.first_phi..self.variable_of.len()).contains(&inst.index()))
+            .map(|phi| (phi, self.variable_of[phi.index()]))
     }
 
     fn rename(&mut self, tree: &DomTree) {
@@ -168,7 +169,7 @@ impl Promoter<'_, '_, '_> {
             while let Some((inst, index)) = accesses.next_if(|access| self.editor.block_of(access.0) == Some(block)) {
                 let assigned = match self.editor.op(inst) {
                     Op::Load(_) => {
-                        self.editor.replace(inst, self.value_of(index));
+                        crate::hints::replace_load(self.editor, inst, self.value_of(index));
                         continue;
                     }
                     Op::Store(_) => Some(self.editor.operand(inst, 0)),

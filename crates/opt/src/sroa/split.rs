@@ -253,7 +253,7 @@ fn rewrite(editor: &mut Editor<'_>, slice: Slice, parts: &[Part]) {
     match slice.kind {
         Kind::Load(ty) => {
             let value = join_parts(&mut Builder::before(editor, inst), &slice, ty, parts);
-            return editor.replace(inst, value);
+            return crate::hints::replace_load(editor, inst, value);
         }
         Kind::Store(_) => {
             let mut builder = Builder::before(editor, inst);

@@ -160,7 +160,8 @@ impl Costs<'_> {
     fn access(self, access: &Access) -> Option<u32> {
         let (bits, count) = (self.bits(access.ty), self.registers(self.bits(access.ty)));
         let moving = match access.shape {
-            Shape::Forward | Shape::Uniform => count,
+            Shape::Uniform => 0,
+            Shape::Forward => count,
             Shape::Backward if bits < 32 && !self.machine.has_byte_shuffles => 3 * self.lanes,
             Shape::Backward => 2 * count,
             Shape::Interleaved { factor, .. } => self.registers(bits * factor),

@@ -338,12 +338,16 @@ impl<'s, 'a> Stage<'s, 'a> {
             }
             return vector;
         }
+        if access.shape == Shape::Uniform {
+            // The checks have shown that the loop does not write there.
+            let (mut first, mut builder) =
+                (Iteration::first(self.editor, body), Builder::at_end(self.editor, self.setup));
+            let pointer = first.value(&mut builder, body, access.pointer);
+            let loaded = builder.access_like(access.inst, access.ty, pointer, None, 0);
+            return builder.splat(loaded, lanes);
+        }
         let first = self.first_lane.value(&mut builder, body, access.pointer);
         match access.shape {
-            Shape::Uniform => {
-                let loaded = builder.access_like(access.inst, access.ty, first, None, 0);
-                builder.splat(loaded, lanes)
-            }
             Shape::Interleaved { factor, index, .. } => {
                 let stored = operands.first().copied();
                 let ty = builder.editor.cx.vector_type(access.ty, lanes * factor);

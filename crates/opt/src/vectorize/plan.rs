@@ -299,7 +299,7 @@ impl Planner<'_, '_> {
             }
             Some(inst) if ty != own => self.truncated(inst, ty)?,
             Some(inst) => {
-                let least = self.source_bits.get(&inst).filter(|_| !self.editor.op(inst).is_cast());
+                let least = self.source_bits.get(&inst).filter(|&&bits| bits > 0 && !self.editor.op(inst).is_cast());
                 match least.and_then(|&least| self.narrowest(&[value], least)) {
                     Some((narrow, signed)) => {
                         let narrow = self.low_bits(value, narrow)?;

@@ -1,7 +1,7 @@
 //! The `llvm.x86` intrinsics, from a table of those that are one instruction.
 
 use limpid_codegen::select::Select;
-use limpid_ir::{Inst, Type, Value};
+use limpid_ir::{Inst, IntPredicate, Op, Type, Value};
 use limpid_mir::Opcode;
 
 use super::X86Selector;
@@ -71,7 +71,12 @@ impl X86Selector<'_> {
         let immediate =
             args.last().and_then(|&last| self.cx.as_unsigned(last)).filter(|_| description.has(Traits::IMM8));
         let operands = &args[..args.len() - usize::from(immediate.is_some())];
-        let mut regs: Vec<_> = operands.iter().map(|&arg| self.reg(arg)).collect();
+        let gathers_signs = matches!(opcode, PMOVMSKB | MOVMSKPS | MOVMSKPD);
+        let source = |this: &Self, arg: Value| match this.definition(arg) {
+            Some((Op::ICmp(IntPredicate::Slt), &[signed, zero])) if gathers_signs && this.cx.is_zero(zero) => signed,
+            _ => arg,
+        };
+        let mut regs: Vec<_> = operands.iter().map(|&arg| self.reg(source(self, arg))).collect();
         let immediate = immediate.map(|value| imm(value.min(255) as u8));
         match (opcode, description.form) {
             (RDTSC, _) => self.register_pair(inst, opcode, &[]),
