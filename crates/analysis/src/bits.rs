@@ -17,6 +17,11 @@ pub fn to_signed(value: u64, width: u32) -> i64 {
     ((value << (64 - width)) as i64) >> (64 - width)
 }
 
+/// The inverse of an odd number modulo 2^64, by Newton's iteration.
+pub fn odd_inverse(odd: u64) -> u64 {
+    (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))))
+}
+
 /// Bits above `width` are clear in both masks.
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub struct KnownBits {

@@ -17,7 +17,7 @@ pub use alias::{
     AliasAnalysis, MemoryRef, PointerUsage, UNALIASED, is_dereferenceable, strip_offsets, underlying_pointer,
 };
 pub use assumptions::{Assumptions, Relation};
-pub use bits::{KnownBits, low_mask, sign_bit, to_signed};
+pub use bits::{KnownBits, low_mask, odd_inverse, sign_bit, to_signed};
 pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};
 pub use facts::{Facts, tracked_width};
 pub use induction::{CountedExit, Induction, Loop};

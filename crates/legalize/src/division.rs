@@ -16,11 +16,6 @@ fn reciprocal(divisor: u64, bits: u32, dividend_bits: u32) -> (u128, u32) {
     (0..=bits).find_map(candidate).expect("the divisor's own width is always enough")
 }
 
-/// The inverse of an odd number modulo 2^64, by Newton's iteration.
-fn inverse(odd: u64) -> u64 {
-    (0..5).fold(odd, |guess, _| guess.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(guess))))
-}
-
 impl Legalizer<'_, '_> {
     pub(crate) fn divide_by_constant(
         &mut self,
@@ -47,7 +42,7 @@ impl Legalizer<'_, '_> {
             if magnitude.is_power_of_two() {
                 odd
             } else {
-                self.binary_with(Op::Mul, odd, inverse(magnitude >> zeros) as i64)
+                self.binary_with(Op::Mul, odd, limpid_analysis::odd_inverse(magnitude >> zeros) as i64)
             }
         } else if signed {
             self.signed_quotient(dividend, magnitude)

@@ -9,6 +9,7 @@ use limpid_analysis::Effects;
 use limpid_ir::*;
 use smallvec::SmallVec;
 
+use crate::build::Builder;
 use crate::dead_code::erase_value_if_dead;
 
 const MAX_SWEEPS: usize = 4;
@@ -133,9 +134,21 @@ pub(crate) fn fold_terminator(editor: &mut Editor<'_>, block: Block) -> bool {
         },
     };
     match (chosen, op, targets) {
-        (Some(index), ..) => drop(editor.set_jump(block, targets[index])),
-        (_, Op::Switch, &[default, target]) => {
-            let weights = editor.branch_weights(cx, terminator).map(|weights| [weights[1], weights[0]]);
+        (Some(index), ..) => {
+            let (target, is_informative) =
+                (targets[index], op == Op::CondBr && !tested.is_constant() && targets[0] != targets[1]);
+            if is_informative {
+                let mut builder = Builder::before(editor, terminator);
+                let holds = builder.binary(Op::Xor, tested, Value::bool(index == 1));
+                builder.intrinsic(Intrinsic::Assume, &[], Type::VOID, &[holds]);
+            }
+            editor.set_jump(block, target);
+        }
+        (_, Op::Switch, &[default, target] | &[_, target, default])
+            if targets.len() == 2 || is_impossible(editor, targets[0]) =>
+        {
+            let rest = if targets.len() == 2 { 0 } else { 2 };
+            let weights = editor.branch_weights(cx, terminator).map(|weights| [weights[1], weights[rest]]);
             let operands = [tested, operands[1]];
             let condition = editor.insert(terminator, Op::ICmp(IntPredicate::Eq), Type::I1, Flags::empty(), &operands);
             let branch = editor.set_terminator(block, Op::CondBr, &[condition.into()], &[target, default]);
@@ -182,7 +195,7 @@ fn trim_before_unreachable(editor: &mut Editor<'_>, block: Block) {
     let end = editor.terminator(block);
     let is_passed = |&inst: &Inst| {
         !editor.op(inst).is_exception_pad()
-            && editor.op(inst).call_site().is_none()
+            && (editor.op(inst).call_site().is_none() || matches!(editor.op(inst), Op::Call(Intrinsic::Assume, _)))
             && !Effects::of(editor.cx, editor, inst).intersects(Effects::LEAVES)
     };
     if editor.op(end) == Op::Unreachable

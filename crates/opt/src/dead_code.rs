@@ -1,7 +1,9 @@
 //! Removes instructions whose results nothing observable needs.
 
-use limpid_analysis::{CallAttrs, Effects};
+use limpid_analysis::Effects;
 use limpid_ir::*;
+
+use crate::allocations::is_allocation;
 
 /// Whether `inst` can go if its result is unused.
 #[inline]
@@ -18,15 +20,6 @@ fn is_removable(editor: &Editor<'_>, inst: Inst) -> bool {
         }
         op => !op.is_terminator() && !Effects::of(editor.cx, editor, inst).intersects(Effects::OBSERVABLE),
     }
-}
-
-fn is_allocation(editor: &Editor<'_>, call: Inst) -> bool {
-    const ALLOCATES: u64 = 1;
-    editor.ty(call).is_pointer()
-        && CallAttrs::of(editor.cx, editor, call).is_some_and(|attrs| {
-            attrs.callee.function.int(AttrKind::AllocKind).is_some_and(|kind| kind & ALLOCATES != 0)
-                && !attrs.has(AttrKind::NoBuiltin)
-        })
 }
 
 #[inline]

@@ -1,4 +1,4 @@
-//! Gets a remainder from the quotient of the same numbers, where both are wanted.
+//! Cheaper remainders: from the quotient of the same numbers, or not at all where only divisibility is asked.
 
 use limpid_ir::*;
 use rustc_hash::FxHashMap;
@@ -19,7 +19,10 @@ pub(crate) fn pair_divisions(editor: &mut Editor<'_>) {
             Op::SRem => Op::SDiv,
             _ => continue,
         };
-        let Some(&(other_position, quotient)) = known.get(&key(editor, dividing, remainder)) else { continue };
+        let Some(&(other_position, quotient)) = known.get(&key(editor, dividing, remainder)) else {
+            test_divisibility(editor, remainder);
+            continue;
+        };
         let (Some(here), Some(there), tree) =
             (editor.block_of(remainder), editor.block_of(quotient), editor.dom_tree())
         else {
@@ -42,4 +45,30 @@ pub(crate) fn pair_divisions(editor: &mut Editor<'_>) {
         let rest = builder.binary(Op::Sub, dividend, multiple);
         editor.replace(remainder, rest);
     }
+}
+
+/// Multiplying by the inverse of an odd divisor maps its multiples, and only those, to the numbers up to the greatest
+/// quotient. A rotation does the same for a factor of two.
+fn test_divisibility(editor: &mut Editor<'_>, remainder: Inst) -> Option<()> {
+    let (cx, ty, test) = (editor.cx, editor.ty(remainder), editor.users(remainder).next()?);
+    let (bits, divisor) =
+        (ty.int_bits().filter(|bits| matches!(bits, 32 | 64))?, cx.as_unsigned(editor.operand(remainder, 1))? as u64);
+    let Op::ICmp(predicate @ (IntPredicate::Eq | IntPredicate::Ne)) = editor.op(test) else { return None };
+    let is_only_test = editor.has_one_use(remainder) && cx.is_zero(editor.operand(test, 1));
+    (is_only_test && editor.op(remainder) == Op::URem && divisor > 2 && !divisor.is_power_of_two()).then_some(())?;
+    let (dividend, twos, mut builder) =
+        (editor.operand(remainder, 0), divisor.trailing_zeros(), Builder::before(editor, test));
+    let mut mapped = builder.with_constant(Op::Mul, dividend, limpid_analysis::odd_inverse(divisor >> twos) as i64);
+    if twos > 0 {
+        mapped = builder.intrinsic(Intrinsic::FShr, &[ty], ty, &[mapped, mapped, cx.int(ty, twos.into())]);
+    }
+    let greatest = cx.int(ty, (limpid_analysis::low_mask(bits) / divisor).into());
+    let result = builder.compare(
+        if predicate == IntPredicate::Eq { IntPredicate::Ule } else { IntPredicate::Ugt },
+        mapped,
+        greatest,
+    );
+    editor.replace(test, result);
+    editor.erase(remainder);
+    Some(())
 }

@@ -1,5 +1,6 @@
 //! The optimizer. `docs/optimizer.md` describes the pipeline and what the passes may assume.
 
+mod allocations;
 mod build;
 mod cfg;
 mod copy_elision;

@@ -1,13 +1,12 @@
 //! Joins stores of constants to neighbouring bytes into fewer, wider ones, each in the place of its last part.
-//!
-//! Stack slots and parameters' copies are left alone: a debugger stopped in between would show a variable's stale memory.
 
-use limpid_analysis::{Effects, is_plain_access, strip_offsets, underlying_pointer};
+use limpid_analysis::{Effects, MemoryRef, is_plain_access, strip_offsets};
 use limpid_ir::*;
 use smallvec::SmallVec;
 
 use crate::build::Builder;
 use crate::dead_code::erase_value_if_dead;
+use crate::dead_stores::StaleMemory;
 use crate::fold::has_plain_addresses;
 
 const MAX_RUN: usize = 16;
@@ -29,18 +28,12 @@ fn narrow_write(editor: &Editor<'_>, store: Inst, position: usize) -> Option<(Va
     let size =
         data_element_size(editor.value_type(value)).filter(|&size| size < 8 && is_plain_access(editor, store))? as i64;
     let (base, offset) = strip_offsets(editor.cx, editor, pointer);
-    let is_variable = underlying_pointer(editor.cx, editor, base).as_inst().is_some_and(|root| match editor.op(root) {
-        Op::Param => [AttrKind::ByVal, AttrKind::StructRet]
-            .iter()
-            .any(|&kind| editor.cx.function_attrs(editor.global()).param(root.index()).has(kind)),
-        op => matches!(op, Op::Alloca(..)),
-    });
-    (!is_variable && offset.unsigned_abs() < 1 << 32)
-        .then_some((base, Write { store, position, offset, size, bits: bits as u64 }))
+    (offset.unsigned_abs() < 1 << 32).then_some((base, Write { store, position, offset, size, bits: bits as u64 }))
 }
 
 pub(crate) fn merge_stores(editor: &mut Editor<'_>) {
     let mut run: SmallVec<[Write; MAX_RUN]> = SmallVec::new();
+    let (mut stale, mut delayed) = (StaleMemory::default(), Vec::new());
     let (mut run_base, mut cursor) = (Value::FALSE, Some(editor.entry()).filter(|_| has_plain_addresses(editor.cx)));
     while let Some(block) = cursor {
         cursor = editor.next_block(block);
@@ -59,7 +52,7 @@ pub(crate) fn merge_stores(editor: &mut Editor<'_>) {
                 None => run.is_empty() || (next.is_some() && Effects::of(editor.cx, editor, inst).is_empty()),
             };
             if !continues {
-                merge_run(editor, run_base, &mut run);
+                merge_run(editor, run_base, &mut run, &mut stale, &mut delayed);
                 run.clear();
             }
             if let Some((base, write)) = write {
@@ -67,10 +60,18 @@ pub(crate) fn merge_stores(editor: &mut Editor<'_>) {
                 run.push(Write { position: run.len(), ..write });
             }
         }
+        stale.refresh_after_last(editor, block, &delayed);
+        delayed.clear();
     }
 }
 
-fn merge_run(editor: &mut Editor<'_>, base: Value, run: &mut [Write]) {
+fn merge_run(
+    editor: &mut Editor<'_>,
+    base: Value,
+    run: &mut [Write],
+    stale: &mut StaleMemory,
+    delayed: &mut Vec<Inst>,
+) {
     run.sort_unstable_by_key(|write| write.offset);
     let mut rest = &*run;
     while let [first, _, ..] = *rest {
@@ -91,8 +92,11 @@ fn merge_run(editor: &mut Editor<'_>, base: Value, run: &mut [Write]) {
         let bits = group.iter().fold(0, |bits, write| bits | write.bits << ((write.offset - first.offset) * 8));
         let (value, mut builder) = (editor.cx.int(ty, bits.into()), Builder::before(editor, last.store));
         let pointer = builder.offset(base, first.offset);
-        builder.store(value, pointer, access.align);
+        delayed.push(builder.store(value, pointer, access.align));
         for write in group {
+            if let Some(memory) = MemoryRef::of(editor.cx, editor, write.store).filter(|_| write.store != last.store) {
+                stale.note(editor, write.store, &memory);
+            }
             editor.erase(write.store);
             erase_value_if_dead(editor, editor.operand(write.store, 1));
         }

@@ -31,6 +31,10 @@ fn optimize_with(editor: &mut Editor<'_>, options: &Options, use_threads: bool) 
     if editor.edit_count() != before {
         crate::sroa::replace_aggregates(editor);
     }
+    report(editor, options, remarks);
+}
+
+pub(crate) fn report(editor: &Editor<'_>, options: &Options, remarks: Vec<Remark>) {
     if let Some(collected) = &options.nest_remarks {
         collected.lock().unwrap_or_else(PoisonError::into_inner).push((editor.global(), remarks));
     }

@@ -35,6 +35,7 @@ function_passes! {
     NESTS "loop-nests" crate::nests::optimize_nests [options],
     PROPAGATE "sccp" crate::propagate::propagate,
     ELIDE_COPIES "memcpyopt" crate::copy_elision::elide_copies,
+    UNREAD_ALLOCATIONS "dead-allocations" crate::allocations::remove_unread_allocations,
     PAIR_DIVISIONS "div-rem-pairs" crate::divisions::pair_divisions,
     DROP_ASSUMPTIONS "drop-assumes" hints::drop_assumptions,
     CANONICAL_LOOPS "loop-simplify" loops::canonicalize,

@@ -62,11 +62,20 @@ pub fn optimize(module: &mut Module, options: &Options) {
 /// Tidies a function that callees have been inlined into. Folding waits for the last phase, unless
 /// `is_urgent`: its size or its indirect calls are about to be judged.
 pub(crate) fn tidy_after_inlining(editor: &mut Editor<'_>, runner: &Runner<'_>, is_urgent: bool) {
+    const MAX_PREDICATE_BLOCKS: usize = 4;
     runner.run(editor, &[SROA]);
     if is_urgent {
         runner.run(editor, &[GVN, CLEAN_CFG]);
         if runner.run(editor, &[THREAD]) {
             runner.run(editor, &[SIMPLIFY, CLEAN_CFG]);
+        }
+        // Only here is it still known that a predicate's parameters can be read on every path.
+        let result =
+            editor.cx.as_function_type(editor.cx.global(editor.global()).value_type).map(|signature| signature.result);
+        if result == Some(Type::I1)
+            && (2..=MAX_PREDICATE_BLOCKS).contains(&editor.blocks().take(MAX_PREDICATE_BLOCKS + 1).count())
+        {
+            runner.run(editor, &[FLATTEN_CFG]);
         }
     }
 }
@@ -128,7 +137,7 @@ fn finish_function(editor: &mut Editor<'_>, runner: &Runner<'_>) {
         optimize_loops(editor, runner);
     }
     let has_changed = editor.edit_count() != after_numbering && runner.run(editor, &[GVN]);
-    if (may_discard && runner.run(editor, &[DSE])) || has_changed {
+    if (may_discard && runner.run(editor, &[DSE, UNREAD_ALLOCATIONS])) || has_changed {
         runner.run(editor, &[DCE, FLATTEN_CFG]);
     }
     if may_vectorize(runner) {

@@ -17,6 +17,7 @@ mod tuples;
 
 use limpid_analysis::{AliasAnalysis, Loop, Machine};
 use limpid_ir::*;
+use limpid_poly::{Outcome, Remark};
 pub(crate) use straight::vectorize_straight_code;
 
 use self::accesses::Accesses;
@@ -54,10 +55,20 @@ pub(crate) fn vectorize_loops(editor: &mut Editor<'_>, options: &Options) {
     if options.keeps_loops_scalar || !is_wanted(editor, &machine) {
         return;
     }
+    let mut remarks = Vec::new();
     let has_changed = for_each_loop(editor, |editor, the_loop| {
-        the_loop.cycles.is_innermost(the_loop.cycle)
-            && vectorize(editor, the_loop, &machine, options.level, &mut aliases).is_ok()
+        if !the_loop.cycles.is_innermost(the_loop.cycle)
+            || the_loop.hint(editor.cx, editor, "llvm.loop.isvectorized").is_some()
+        {
+            return false;
+        }
+        let location = options.nest_remarks.as_ref().map(|_| limpid_poly::loop_location(editor, the_loop.header));
+        let result = vectorize(editor, the_loop, &machine, options.level, &mut aliases);
+        let has_changed = result.is_ok();
+        remarks.extend(location.map(|location| Remark { location, outcome: result.unwrap_or_else(Outcome::Scalar) }));
+        has_changed
     });
+    crate::nests::report(editor, options, remarks);
     if has_changed {
         editor.settle_records();
     }
@@ -68,18 +79,15 @@ fn hinted(editor: &Editor<'_>, the_loop: Loop<'_>, name: &str) -> Option<u64> {
     editor.cx.md_unsigned(the_loop.hint(editor.cx, editor, name)?.operand(1)?)
 }
 
-/// Returns the lanes of the main vector loop.
 fn vectorize(
     editor: &mut Editor<'_>,
     the_loop: Loop<'_>,
     machine: &Machine,
     level: Level,
     aliases: &mut AliasAnalysis,
-) -> Result<u32, Refusal> {
+) -> Result<Outcome, Refusal> {
     let request = hinted(editor, the_loop, "llvm.loop.vectorize.enable");
-    if the_loop.hint(editor.cx, editor, "llvm.loop.isvectorized").is_some() {
-        return Err("it is vectorized already");
-    } else if request == Some(0) || hinted(editor, the_loop, "llvm.loop.vectorize.width") == Some(1) {
+    if request == Some(0) || hinted(editor, the_loop, "llvm.loop.vectorize.width") == Some(1) {
         return Err("a pragma forbids it");
     }
     let body = Body::of(editor, the_loop)?;
@@ -89,7 +97,7 @@ fn vectorize(
     let candidate = Candidate { body, carried, accesses, plan };
     let stages = choose_stages(editor, &candidate, machine, level, request == Some(1))?;
     emit::add_vector_loops(editor, &candidate, &stages);
-    Ok(stages[0])
+    Ok(Outcome::Vectorized { lanes: stages[0], checks: candidate.accesses.checks.len() })
 }
 
 /// The lanes of each vector loop, widest first.
@@ -115,7 +123,7 @@ fn choose_stages(
         .min_by_key(|&(lanes, cost)| cost * (MAX_LANES / lanes));
     let (lanes, cost) = best.ok_or("the target has no vector form for it, or too few iterations can run together")?;
     let scalar = costs::of_scalar_body(editor, body);
-    let setup = 4 * accesses.checks.len() as u32;
+    let setup = (4 * accesses.checks.len() + body.linears.strides.len()) as u32;
     let pays = |lanes: u32, cost: u32| 10 * cost < 9 * scalar * lanes;
     if !is_requested
         && (!pays(lanes, cost) || known.is_some_and(|count| count / lanes * (scalar * lanes - cost) <= setup))

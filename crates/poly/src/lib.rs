@@ -106,7 +106,7 @@ fn location(func: &Function, inst: Inst) -> Option<Location> {
     func.loc(inst).map(|loc| *func.location(loc)).filter(|location| location.line != 0)
 }
 
-fn loop_location(func: &Function, header: Block) -> Option<Location> {
+pub fn loop_location(func: &Function, header: Block) -> Option<Location> {
     func.insts_reversed(header).find_map(|inst| location(func, inst))
 }
 

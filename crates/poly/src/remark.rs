@@ -72,6 +72,13 @@ pub enum Outcome {
     Checked {
         conditions: usize,
     },
+    /// By the vectorizer of innermost loops, which runs afterwards.
+    Vectorized {
+        lanes: u32,
+        checks: usize,
+    },
+    /// Why that left a loop alone, and after a semicolon what could change that.
+    Scalar(&'static str),
     /// With the place of the instruction at fault.
     Left(Reason, Option<Location>),
 }

@@ -18,6 +18,9 @@ pub fn run(func: &mut Function, optimize: bool) {
     for index in 0..func.layout.len() {
         let block = func.layout[index];
         let mut insts = std::mem::take(&mut func.blocks[block].insts);
+        if optimize {
+            drop_repeated_comparisons(func, &mut insts);
+        }
         let mut flags = FlagUse::None;
         for position in (0..insts.len()).rev() {
             let (earlier, rest) = insts.split_at_mut(position);
@@ -47,6 +50,42 @@ pub fn run(func: &mut Function, optimize: bool) {
     }
     if func.widest(Class::Vector) > 16 {
         clear_upper_halves(func);
+    }
+}
+
+/// Several selects on one condition each set the flags anew, though they are often still there.
+fn drop_repeated_comparisons(func: &Function, insts: &mut [Inst]) {
+    let is_same = |a: &Operand, b: &Operand| if let Some(reg) = a.reg() { b.reg() == Some(reg) } else { a == b };
+    let mut last: Option<Inst> = None;
+    for inst in insts {
+        let operands = func.operands(inst);
+        if matches!(inst.opcode, x86::CMP | x86::TEST) {
+            let is_plain =
+                operands.len() == 2 && operands.iter().all(|operand| operand.reg().is_none_or(|reg| reg.is_physical()));
+            let repeats = |last: Inst| {
+                (last.opcode, last.size) == (inst.opcode, inst.size)
+                    && func.operands(&last).iter().zip(operands).all(|(a, b)| is_same(a, b))
+            };
+            if is_plain && last.is_some_and(repeats) { inst.erase() } else { last = Some(*inst).filter(|_| is_plain) }
+        } else if let Some(compared) = last.as_ref().map(|last| func.operands(last)) {
+            let keeps_flags = func.is_silent(inst)
+                || matches!(
+                    inst.opcode,
+                    Opcode::COPY
+                        | x86::MOV
+                        | x86::LEA
+                        | x86::MOVZX
+                        | x86::MOVSX
+                        | x86::CMOV
+                        | x86::SETCC
+                        | x86::CMOV_VECTOR
+                );
+            let mut written = operands.iter().filter_map(Operand::as_reg).filter(|operand| operand.writes());
+            if !keeps_flags || written.any(|written| compared.iter().any(|operand| operand.reg() == Some(written.reg)))
+            {
+                last = None;
+            }
+        }
     }
 }
 

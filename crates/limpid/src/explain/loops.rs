@@ -39,6 +39,15 @@ impl Finding {
                 let message = format!("runs as written if any of {conditions} checks on sizes and overlaps fails");
                 ("checked", message, None, None)
             }
+            Outcome::Vectorized { lanes, checks } => {
+                let checked = if checks == 0 { "" } else { ", unless its arrays overlap" };
+                ("vectorized", format!("runs {lanes} iterations at a time{checked}"), None, None)
+            }
+            Outcome::Scalar(refusal) => {
+                let (reason, advice) =
+                    refusal.split_once("; ").map_or((refusal, None), |(reason, advice)| (reason, Some(advice)));
+                ("not-vectorized", format!("not vectorized: {reason}"), None, advice)
+            }
             Outcome::Left(reason, cause) => (
                 "not-reordered",
                 format!("nest not reordered: {}", reason.description()),

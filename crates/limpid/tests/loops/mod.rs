@@ -52,6 +52,7 @@ impl Kernel {
             1 => "k".into(),
             2 => format!("i + {}", self.random.u8(..40)),
             3 => "(uint8_t)(i + 7 * k)".into(),
+            9 => "(long)i * ((long)k % 3 ^ 1)".into(),
             4 if !self.is_float => "c[i] & 63".into(),
             _ if stride > 1 => format!("{stride} * i + {offset}"),
             5..9 => format!("i + {offset}"),

@@ -1,6 +1,6 @@
 //! Turns a small triangle or diamond into selects.
 
-use limpid_analysis::{Facts, is_speculatable};
+use limpid_analysis::{Facts, is_dereferenceable, is_plain_access, is_speculatable};
 use limpid_ir::*;
 use smallvec::SmallVec;
 
@@ -15,6 +15,11 @@ const BUDGET: usize = 5;
 /// What it costs to run all of `block` when it was not needed.
 fn speculation_cost(editor: &Editor<'_>, block: Block) -> Option<usize> {
     let cost = |inst| match editor.op(inst) {
+        Op::Load(access) if is_plain_access(editor, inst) => {
+            let size = editor.cx.store_size_of(editor.ty(inst));
+            is_dereferenceable(editor.cx, editor, editor.operand(inst, 0), size, access.align).then_some(1)
+        }
+        Op::Gep(_) if editor.operands(inst)[1..].iter().all(|index| index.is_constant()) => Some(0),
         _ if !is_speculatable(editor.cx, editor, inst) => None,
         Op::Trunc | Op::BitCast | Op::PtrToInt | Op::IntToPtr | Op::Freeze => Some(0),
         Op::UDiv | Op::SDiv | Op::URem | Op::SRem | Op::FDiv | Op::FRem => None,

@@ -1,10 +1,10 @@
 //! Induction variables: merges equal ones, widens those that index memory, and turns products into sums.
 
-use limpid_analysis::{Induction, Loop};
+use limpid_analysis::{Facts, Induction, Loop, Range};
 use limpid_ir::*;
 use smallvec::SmallVec;
 
-use super::{for_each_loop, new_header_phi, set_next_value};
+use super::{for_each_loop, new_header_phi, set_next_value, trip_count};
 use crate::build::Builder;
 use crate::dead_code::erase_if_dead;
 
@@ -24,6 +24,7 @@ pub(crate) fn widen_inductions(editor: &mut Editor<'_>) {
             }
         }
         merge_equal(editor, the_loop);
+        drop_counter(editor, the_loop);
         false
     });
 }
@@ -36,6 +37,33 @@ fn merge_equal(editor: &mut Editor<'_>, the_loop: Loop<'_>) {
             editor.replace(later.phi, kept.phi.into());
         }
     }
+}
+
+/// Lets the exit test another variable, if the counter has no other purpose, as in a Fortran `do` loop.
+fn drop_counter(editor: &mut Editor<'_>, the_loop: Loop<'_>) -> Option<()> {
+    let exit = trip_count::countable_exit(editor, the_loop)?;
+    let (Induction { phi, next, .. }, branch) = (exit.counter, editor.terminator(the_loop.latch));
+    let test = editor.operand(branch, 0).as_inst().filter(|&test| editor.has_one_use(test))?;
+    [phi, next].iter().all(|&own| editor.users(own).all(|user| [phi, next, test].contains(&user))).then_some(())?;
+    // A variable that could wrap might come to its last value early.
+    let is_fit = |other: &Induction| {
+        let is_wide = editor.cx.bits_of(editor.ty(other.phi)) == 64;
+        other.phi != phi && is_wide && other.step.unsigned_abs() == 1 && editor.ty(other.phi).is_int()
+    };
+    let other = inductions(editor, the_loop).into_iter().find(is_fit)?;
+    let rounds = trip_count::emit_count(editor, the_loop, &exit);
+    let mut builder = Builder::at_end(editor, the_loop.preheader);
+    let count = builder.with_constant(Op::Add, rounds, 1);
+    let last = trip_count::value_after(&mut builder, &other, count);
+    // The last step may overflow, which did no harm while nothing read it. Narrow counts keep far from that.
+    let start = Facts::new(editor.cx, editor).range(other.start).filter(|_| editor.cx.bits_of(editor.ty(phi)) < 64);
+    let is_far = start.is_some_and(|range| Range::fits(range.bounds(true), 62, true));
+    editor.set_flags(other.next, if is_far { editor.flags(other.next) & Flags::NSW } else { Flags::empty() });
+    let predicate = if exit.edge.index == 0 { IntPredicate::Eq } else { IntPredicate::Ne };
+    let goes_on = Builder::before(editor, branch).compare(predicate, other.next.into(), last);
+    editor.set_operand(branch, 0, goes_on);
+    [test, next, phi].into_iter().for_each(|unused| editor.erase(unused));
+    Some(())
 }
 
 fn is_signed_extension(editor: &Editor<'_>, inst: Inst) -> bool {
@@ -130,9 +158,14 @@ pub(crate) fn reduce_strength(editor: &mut Editor<'_>) {
     for_each_loop(editor, |editor, the_loop| {
         let (cx, tree, mut budget) = (editor.cx, editor.dom_tree(), 0..MAX_NEW_VARIABLES);
         for base in inductions(editor, the_loop) {
-            let products: SmallVec<[Use; 4]> =
-                editor.uses(base.phi).filter(|at| editor.op(at.user) == Op::Mul).collect();
-            for Use { user, index } in products {
+            let offset_of =
+                |sum: Inst| editor.cx.as_signed(*editor.operands(sum).get(1)?).filter(|_| editor.op(sum) == Op::Add);
+            let shifted = editor.users(base.phi).take(16).filter_map(|sum| Some((sum, offset_of(sum)?)));
+            let uses = shifted
+                .chain([(base.phi, 0)])
+                .flat_map(|(value, offset)| editor.uses(value).map(move |at| (at, offset)));
+            let products: SmallVec<[(Use, i64); 4]> = uses.filter(|found| editor.op(found.0.user) == Op::Mul).collect();
+            for (Use { user, index }, offset) in products {
                 let (Some(block), factor) = (editor.block_of(user), editor.operand(user, 1 - index)) else { continue };
                 // One address computation multiplies by these.
                 let is_cheap = matches!(cx.as_signed(factor), Some(3 | 5 | 9));
@@ -143,8 +176,9 @@ pub(crate) fn reduce_strength(editor: &mut Editor<'_>) {
                     continue;
                 }
                 let mut builder = Builder::at_end(editor, the_loop.preheader);
+                let first = builder.with_constant(Op::Add, base.start, offset);
                 let (start, step) =
-                    (builder.binary(Op::Mul, factor, base.start), builder.with_constant(Op::Mul, factor, base.step));
+                    (builder.binary(Op::Mul, factor, first), builder.with_constant(Op::Mul, factor, base.step));
                 let phi = new_header_phi(editor, the_loop, start);
                 let next = editor.insert(
                     end_of_work(editor, the_loop.latch),

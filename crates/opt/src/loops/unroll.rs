@@ -21,6 +21,18 @@ fn is_forbidden(editor: &Editor<'_>, the_loop: Loop<'_>) -> bool {
     the_loop.hint(editor.cx, editor, "llvm.loop.unroll.disable").is_some()
 }
 
+/// Whether the loop walks through a small stack slot, which could live in registers once it is unrolled.
+fn indexes_slot(editor: &Editor<'_>, the_loop: Loop<'_>) -> bool {
+    const MAX_SLOT: u64 = 128;
+    the_loop.insts(editor).take(MAX_UNROLLED_COST as usize).any(|inst| match (editor.op(inst), editor.operands(inst)) {
+        (Op::Gep(_), &[base, index]) if !the_loop.is_invariant(editor, index) => {
+            let slot = limpid_analysis::strip_offsets(editor.cx, editor, base).0.as_inst().map(|slot| editor.op(slot));
+            matches!(slot, Some(Op::Alloca(_, ty)) if editor.cx.size_of(ty) <= MAX_SLOT)
+        }
+        _ => false,
+    })
+}
+
 pub(crate) fn unroll_fully(editor: &mut Editor<'_>) {
     let mut tree = None;
     let has_unrolled = for_each_loop(editor, |editor, the_loop| {
@@ -32,6 +44,8 @@ pub(crate) fn unroll_fully(editor: &mut Editor<'_>) {
             MAX_REQUESTED_COST
         } else if is_for_size(editor) {
             8
+        } else if indexes_slot(editor, the_loop) {
+            2 * MAX_UNROLLED_COST
         } else {
             MAX_UNROLLED_COST
         };

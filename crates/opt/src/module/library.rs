@@ -50,6 +50,7 @@ fn promise(name: &[u8]) -> Option<Promise> {
 pub(crate) fn annotate(module: &mut Module) {
     const ERRNO_WRITE: u64 = 2 << 4;
     const ALLOCATES: Attr = Attr::Int(AttrKind::AllocKind, 1);
+    const FREES: Attr = Attr::Int(AttrKind::AllocKind, 4);
     let cx = &module.context;
     let mut changes = Vec::new();
     for (global, data) in cx.globals().filter(|(_, data)| data.is_declaration()) {
@@ -77,10 +78,10 @@ pub(crate) fn annotate(module: &mut Module) {
                 0
             };
         let memory = memory & list.function.int(AttrKind::Memory).unwrap_or(u64::MAX);
+        let kind = promise.allocates.then_some(ALLOCATES).or((*data.name == *b"free").then_some(FREES));
         let added =
             [Attr::Flag(AttrKind::NoUnwind), Attr::Flag(AttrKind::WillReturn), Attr::Int(AttrKind::Memory, memory)];
-        list.function =
-            list.function.iter().cloned().chain(added).chain(promise.allocates.then_some(ALLOCATES)).collect();
+        list.function = list.function.iter().cloned().chain(added).chain(kind).collect();
         list.params.resize(promise.params.len(), AttrSet::default());
         for (param, kind) in
             list.params.iter_mut().zip(promise.params.bytes()).filter(|entry| matches!(entry.1, b'r' | b'w'))

@@ -17,6 +17,7 @@ impl Simplifier<'_, '_> {
                 return self.visit_block_operation(call, intrinsic);
             }
             Intrinsic::Assume => {
+                self.cut_refuted_edges(call, block);
                 self.assumptions.assume(self.cx, self.editor, argument, true);
                 return match argument {
                     Value::FALSE => Outcome::Unreachable(call),

@@ -1,6 +1,6 @@
 //! Tests of a value that is one of a few: a select, a phi of flags, or the result of a three-way comparison.
 
-use limpid_analysis::Relation;
+use limpid_analysis::{Effects, Relation};
 use limpid_ir::*;
 use smallvec::SmallVec;
 
@@ -61,6 +61,42 @@ impl Simplifier<'_, '_> {
             }
             _ => None,
         }
+    }
+
+    /// Ends the blocks from which a phi would bring a constant that breaks the `assumption` right after it.
+    pub(super) fn cut_refuted_edges(&mut self, assumption: Inst, block: Block) -> Option<()> {
+        const MAX_DISTANCE: usize = 16;
+        let test = self.editor.operand(assumption, 1).as_inst()?;
+        let phi = match (self.editor.op(test), self.editor.operands(test)) {
+            (Op::Phi, _) => test,
+            (Op::ICmp(_) | Op::Trunc, [tested, rest @ ..]) if rest.iter().all(|other| other.is_constant()) => {
+                self.defined_by(*tested, Op::Phi)?
+            }
+            _ => return None,
+        };
+        let passes = |inst: &Inst| !Effects::of(self.cx, self.editor, *inst).intersects(Effects::LEAVES);
+        let is_close = self.editor.insts(block).take(MAX_DISTANCE).take_while(passes).any(|inst| inst == assumption);
+        (is_close && self.editor.block_of(phi) == Some(block) && self.editor.predecessors(block).len() == 2)
+            .then_some(())?;
+        let result = |input: Value| if phi == test { Some(input) } else { self.known_result(test, input) };
+        let refutes = |&(input, source): &(Value, Block)| {
+            input.is_constant()
+                && result(input) == Some(Value::FALSE)
+                && self.visited[source.index()]
+                && crate::cfg::has_movable_edges(self.editor, source)
+        };
+        let position = self.editor.phi_incoming(phi).position(|incoming| refutes(&incoming))?;
+        let edge = self.editor.incoming_edge(block, position);
+        (self.editor.predecessors(block)[1 - position] != edge.from
+            && self.visited[self.editor.predecessors(block)[1 - position].index()])
+        .then_some(())?;
+        match *self.editor.successors(edge.from) {
+            [_] => self.editor.set_terminator(edge.from, Op::Unreachable, &[], &[]),
+            [first, second] => self.editor.set_jump(edge.from, if edge.index == 0 { second } else { first }),
+            _ => return None,
+        };
+        self.removed_edges = true;
+        Some(())
     }
 
     /// What the test `inst` gives for `tested`, if that is known where it stands.

@@ -346,6 +346,7 @@ impl Simplifier<'_, '_> {
             }
             let providers = self.providers_at_end(source, &mut search);
             let can_load = is_anticipated
+                && search.budget > 0
                 && self.editor.op(self.editor.terminator(source)) == Op::Br
                 && self.visited[source.index()];
             if providers.is_none() && (!can_load || missing.replace(search.memory).is_some()) {

@@ -216,6 +216,7 @@ fn describe(editor: &Editor<'_>, body: &Body<'_>, inst: Inst) -> Result<Access, 
         Some(step) if step == -size => Shape::Backward,
         Some(0) if !writes => Shape::Uniform,
         Some(step) if step.abs() > size => Shape::Scattered,
+        None if writes => return Err("it stores through an address that does not move by a constant"),
         _ if writes => return Err("its stores may go to the same place in several iterations"),
         _ => Shape::Scattered,
     };

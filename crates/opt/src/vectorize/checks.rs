@@ -59,7 +59,9 @@ pub(super) fn emit(builder: &mut Builder<'_, '_>, candidate: &Candidate<'_>, cou
             }
         }
     }
-    let mut tests = Vec::new();
+    let is_contiguous =
+        |&(stride, guess): &(Value, i64)| builder.compare(IntPredicate::Eq, stride, cx.signed_int(Type::I64, guess));
+    let mut tests: Vec<Value> = body.linears.strides.iter().map(is_contiguous).collect();
     let spans_masked = |check: &Check| {
         check.hazards.iter().any(|hazard| [hazard.early, hazard.late].iter().any(|&at| accesses.all[at].is_masked))
     };

@@ -1,6 +1,6 @@
 //! Values that move by a constant in each iteration of a loop.
 
-use limpid_analysis::Loop;
+use limpid_analysis::{Loop, MemoryRef};
 use limpid_ir::*;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
@@ -61,11 +61,48 @@ impl Linear {
 pub(super) struct Linears<'c> {
     the_loop: Loop<'c>,
     known: FxHashMap<Inst, Linear>,
+    /// Invariant strides, each with the value at which its array is contiguous. Vector code runs only if they have it.
+    pub strides: Vec<(Value, i64)>,
+}
+
+fn is_extension(editor: &Editor<'_>, value: Value) -> bool {
+    value.as_inst().is_some_and(|inst| matches!(editor.op(inst), Op::SExt | Op::ZExt))
+}
+
+/// The invariant that scales the index of `access`, with the value that makes it step by one element.
+fn symbolic_stride(editor: &Editor<'_>, the_loop: Loop<'_>, access: Inst) -> Option<(Value, i64)> {
+    let memory = MemoryRef::of(editor.cx, editor, access)?;
+    let step = memory.base.as_inst().filter(|&step| !the_loop.is_invariant(editor, step.into()))?;
+    let (Op::Gep(element), &[_, index]) = (editor.op(step), editor.operands(step)) else { return None };
+    let mut product = index.as_inst()?;
+    for _ in 0..3 {
+        let varying = editor.operands(product).iter().position(|&operand| !the_loop.is_invariant(editor, operand))?;
+        match (editor.op(product), editor.operands(product)) {
+            (Op::Mul, operands) => {
+                let stride = Some(operands[1 - varying])
+                    .filter(|&stride| !stride.is_constant() && the_loop.is_invariant(editor, stride))?;
+                return Some((stride, (memory.size? / editor.cx.size_of(element).max(1)) as i64))
+                    .filter(|guess| guess.1 > 0);
+            }
+            (Op::Add, operands) => product = operands[varying].as_inst()?,
+            _ => return None,
+        }
+    }
+    None
 }
 
 impl<'c> Linears<'c> {
     pub fn of(editor: &Editor<'_>, the_loop: Loop<'c>) -> Self {
-        let mut linears = Linears { the_loop, known: FxHashMap::default() };
+        let mut linears = Linears { the_loop, known: FxHashMap::default(), strides: Vec::new() };
+        for guess in the_loop.insts(editor).filter_map(|inst| symbolic_stride(editor, the_loop, inst)) {
+            // A factor of an `int` index is more often the length of a row than a stride of one.
+            if editor.value_type(guess.0) == Type::I64
+                && !is_extension(editor, guess.0)
+                && linears.strides.iter().all(|known| known.0 != guess.0)
+            {
+                linears.strides.push(guess);
+            }
+        }
         for inst in the_loop.insts(editor) {
             let ty = editor.ty(inst);
             let is_tracked = ty == Type::PTR || ty.int_bits().is_some_and(|bits| (8..=64).contains(&bits));
@@ -115,8 +152,12 @@ impl<'c> Linears<'c> {
                 start(promised(flags, 0)).plus(&operand(0)?, 1).plus(&operand(1)?, if op == Op::Add { 1 } else { -1 })
             }
             Op::Mul => {
-                let factor = cx.as_signed(operands[1])?;
-                start(promised(flags, factor)).plus(&operand(0)?, factor)
+                let guess = |side: usize| {
+                    self.strides.iter().find(|guess| guess.0 == operands[side]).map(|guess| (side, guess.1))
+                };
+                let (side, factor) =
+                    cx.as_signed(operands[1]).map(|factor| (1, factor)).or_else(|| guess(0).or(guess(1)))?;
+                start(promised(flags, factor)).plus(&operand(1 - side)?, factor)
             }
             Op::Shl => {
                 let count =
