@@ -1,5 +1,6 @@
 //! Measures limpid beside LLVM on real programs, and tests it on random ones.
 
+mod commands;
 mod csmith;
 mod debug;
 mod drop_in;
@@ -11,6 +12,7 @@ mod process;
 mod programs;
 mod report;
 mod rust;
+mod shapes;
 mod tools;
 
 use clap::{Parser, Subcommand};
@@ -41,6 +43,10 @@ enum Command {
     Debug(debug::Arguments),
     /// Times the cycle and uniformity analyses beside opt-22 on generated functions.
     Graphs(graphs::Arguments),
+    /// Measures how compile time and memory grow on programs that make compilers quadratic.
+    Shapes(shapes::Arguments),
+    /// Times every command on a small and a large input.
+    Commands(commands::Arguments),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -51,6 +57,8 @@ fn main() -> anyhow::Result<()> {
         Some(Command::Rust(arguments)) => rust::run(&arguments),
         Some(Command::Debug(arguments)) => debug::run(&arguments),
         Some(Command::Graphs(arguments)) => graphs::run(&arguments),
+        Some(Command::Shapes(arguments)) => shapes::run(&arguments),
+        Some(Command::Commands(arguments)) => commands::run(&arguments),
         Some(Command::Csmith(arguments)) => csmith::run(&arguments),
         Some(Command::Kernels(arguments)) => kernels::run(&arguments),
         Some(Command::Nests(arguments)) => nests::run(&arguments),

@@ -119,6 +119,38 @@ const PROGRAMS: &[Entry] = &[
         arguments: &[],
     },
     Entry {
+        package: "rquickjs-sys",
+        source_directories: &["quickjs"],
+        skipped: &[
+            "api-test.c",
+            "ctest.c",
+            "fuzz.c",
+            "lre-test.c",
+            "qjs-wasi-reactor.c",
+            "qjs.c",
+            "qjsc.c",
+            "quickjs-libc.c",
+            "run-test262.c",
+            "unicode_gen.c",
+        ],
+        include_directories: &["quickjs"],
+        defines: &["_GNU_SOURCE", "NDEBUG"],
+        ..Entry::own("quickjs", Language::C)
+    },
+    Entry {
+        package: "libwebp-sys",
+        source_directories: &[
+            "vendor/sharpyuv",
+            "vendor/src/dec",
+            "vendor/src/dsp",
+            "vendor/src/enc",
+            "vendor/src/utils",
+        ],
+        include_directories: &["vendor"],
+        defines: &["NDEBUG"],
+        ..Entry::own("webp", Language::C)
+    },
+    Entry {
         package: "luau0-src",
         source_directories: &[
             "luau/Ast/src",

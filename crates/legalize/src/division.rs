@@ -158,7 +158,7 @@ mod tests {
     #[test]
     fn inverses_undo_multiplication() {
         for odd in [1, 3, 7, 0x1234_5679, u64::MAX] {
-            assert_eq!(inverse(odd).wrapping_mul(odd), 1);
+            assert_eq!(limpid_analysis::odd_inverse(odd).wrapping_mul(odd), 1);
         }
     }
 }

@@ -77,6 +77,19 @@ impl Machine {
         }
     }
 
+    fn loops_are_vectorized_where_they_can_be(self) {
+        let sandbox = Sandbox::with_files(&[]);
+        let emit = format!("clang-22 {} -c -O2 -g -emit-llvm -Xclang -disable-llvm-passes -o a.bc", self.flags(""));
+        let report = sandbox.succeed(&format!("{emit} '{PROGRAMS}/vectorizable.c' && limpid explain loops -O2 a.bc"));
+        let functions: Vec<&str> = report.split("function ").skip(1).collect();
+        assert_eq!(functions.len(), 13, "{report}");
+        for function in functions {
+            assert_eq!(function.contains("iterations at a time"), function.starts_with("yes_"), "{function}");
+        }
+        let optimized = sandbox.succeed("limpid opt -O2 -S a.bc");
+        assert!(optimized.split_once("@straight").unwrap().1.contains("fmul <2 x double>"), "{optimized}");
+    }
+
     fn calls_work_both_ways(self) {
         for seed in 0..3 {
             let (caller, callee) = signatures::generate(seed, 120);
@@ -148,6 +161,11 @@ macro_rules! for_each_machine {
             #[test]
             fn random_loops() {
                 $machine.random_loops_keep_their_results();
+            }
+
+            #[test]
+            fn vectorizable_loops() {
+                $machine.loops_are_vectorized_where_they_can_be();
             }
 
             #[test]

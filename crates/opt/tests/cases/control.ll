@@ -267,3 +267,82 @@ body:
 done:
   ret i32 %r
 }
+
+;; a flag that only a branch on itself could set stays clear: sccp
+; has: ret i32 0
+declare i1 @more()
+define i32 @f() {
+entry:
+  br label %loop
+loop:
+  %flag = phi i32 [ 0, %entry ], [ %next, %latch ]
+  %is_set = icmp ne i32 %flag, 0
+  br i1 %is_set, label %set, label %latch
+set:
+  br label %latch
+latch:
+  %next = phi i32 [ 1, %set ], [ %flag, %loop ]
+  %again = call i1 @more()
+  br i1 %again, label %loop, label %done
+done:
+  ret i32 %next
+}
+
+;; every phi of a loop that is reached late is looked at again: sccp
+; has: icmp slt i32 %j, 9
+; has: ret i32 %sum
+define i32 @f(i32 %x) {
+entry:
+  br label %first
+first:
+  %i = phi i32 [ 0, %entry ], [ %i1, %first ]
+  %i1 = add i32 %i, 1
+  %again = icmp slt i32 %i1, 5
+  br i1 %again, label %first, label %second
+second:
+  %j = phi i32 [ 0, %first ], [ %j1, %body ]
+  %sum = phi i32 [ 0, %first ], [ %sum1, %body ]
+  %more = icmp slt i32 %j, 9
+  br i1 %more, label %body, label %done
+body:
+  %sum1 = add i32 %sum, %x
+  %j1 = add i32 %j, 1
+  br label %second
+done:
+  ret i32 %sum
+}
+
+;; an index below the lesser of two lengths is below each: gvn,clean-cfg
+; lacks: call void @panic
+declare void @panic()
+define void @f(i64 %i, i64 %a, i64 %b) {
+  %least = call i64 @llvm.umin.i64(i64 %a, i64 %b)
+  %inside = icmp ult i64 %i, %least
+  br i1 %inside, label %check, label %done
+check:
+  %half = lshr i64 %i, 1
+  %fits = icmp ult i64 %half, %b
+  br i1 %fits, label %done, label %fail
+fail:
+  call void @panic()
+  br label %done
+done:
+  ret void
+}
+
+;; the index after one that is inside may be outside: gvn,clean-cfg
+; has: call void @panic
+declare void @panic()
+define void @f(i64 %i, i64 %length) {
+  %inside = icmp ult i64 %i, %length
+  br i1 %inside, label %check, label %done
+check:
+  %next = add i64 %i, 1
+  %fits = icmp ult i64 %next, %length
+  br i1 %fits, label %done, label %fail
+fail:
+  call void @panic()
+  br label %done
+done:
+  ret void
+}

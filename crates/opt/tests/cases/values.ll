@@ -279,3 +279,86 @@ head:
   call void @use(i1 %same)
   br label %head
 }
+
+;; a slot that is filled and then returned is the result: memcpyopt
+; has: call void @fill(ptr captures(none) %out)
+; lacks: call void @llvm.memcpy
+declare void @fill(ptr captures(none))
+define void @f(ptr dead_on_unwind noalias writable sret([64 x i8]) align 8 %out) {
+  %slot = alloca [64 x i8], align 8
+  call void @fill(ptr captures(none) %slot)
+  call void @llvm.memcpy.p0.p0.i64(ptr %out, ptr %slot, i64 64, i1 false)
+  ret void
+}
+
+;; a copy that is changed while the original is still read stays a copy: memcpyopt
+; has: call void @llvm.memcpy
+declare void @fill(ptr captures(none))
+define i8 @f() {
+  %a = alloca [64 x i8], align 8
+  %b = alloca [64 x i8], align 8
+  call void @fill(ptr %a)
+  call void @llvm.memcpy.p0.p0.i64(ptr %b, ptr %a, i64 64, i1 false)
+  call void @fill(ptr %b)
+  %old = load i8, ptr %a
+  ret i8 %old
+}
+
+;; a copy from the last iteration is not overwritten by this one: memcpyopt
+; has: call void @llvm.memcpy
+declare i1 @fill(ptr captures(none))
+define void @f() {
+entry:
+  %new = alloca [64 x i8], align 8
+  %old = alloca [64 x i8], align 8
+  br label %loop
+loop:
+  call i1 @fill(ptr %new)
+  %more = call i1 @fill(ptr %old)
+  call void @llvm.memcpy.p0.p0.i64(ptr %old, ptr %new, i64 64, i1 false)
+  br i1 %more, label %loop, label %done
+done:
+  ret void
+}
+
+;; a caller's memory is not changed through a copy of it: memcpyopt
+; has: call void @llvm.memcpy
+declare void @fill(ptr captures(none))
+define void @f(ptr noalias align 8 dereferenceable(64) %given) {
+  %own = alloca [64 x i8], align 8
+  call void @llvm.memcpy.p0.p0.i64(ptr %own, ptr %given, i64 64, i1 false)
+  call void @fill(ptr %own)
+  ret void
+}
+
+;; an allocation that is only written goes: O2
+; has: ret i32 7
+; lacks: call
+declare ptr @malloc(i64)
+declare void @free(ptr)
+define i32 @f() {
+  %p = call noalias ptr @malloc(i64 4)
+  store i32 7, ptr %p
+  %v = load i32, ptr %p
+  call void @free(ptr %p)
+  ret i32 %v
+}
+
+;; a remainder comes from the quotient: div-rem-pairs
+; has: sdiv i32 %a, %b
+; has: mul
+; lacks: srem
+define i32 @f(i32 %a, i32 %b) {
+  %r = srem i32 %a, %b
+  %q = sdiv i32 %a, %b
+  %both = xor i32 %r, %q
+  ret i32 %both
+}
+
+;; a test of a three-way comparison is a plain one: simplify
+; has: icmp sge i32 %a, %b
+define i1 @f(i32 %a, i32 %b) {
+  %order = call i8 @llvm.scmp.i8.i32(i32 %a, i32 %b)
+  %test = icmp ne i8 %order, -1
+  ret i1 %test
+}
