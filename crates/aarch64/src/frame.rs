@@ -101,8 +101,11 @@ impl Plan {
         if !has_record {
             self.signing = Signing::Never;
         }
-        let saved: Vec<Reg> =
-            [FP, LR].into_iter().filter(|_| has_record).chain((written & CALLEE_SAVED).iter()).collect();
+        let saved: Vec<Reg> = [FP, LR]
+            .into_iter()
+            .filter(|_| has_record)
+            .chain(frame::to_save(func, written, CALLEE_SAVED).iter())
+            .collect();
         let groups: Vec<&[Reg]> =
             saved.chunk_by(|a, b| a.class() == b.class()).flat_map(|class| class.chunks(2)).collect();
         let size = self.lay_out(func, 16 * groups.len() as u64)?;

@@ -1,5 +1,6 @@
 //! Registers, their names, and their roles in AAPCS64. An operand that is `None` is the zero register.
 
+use limpid_codegen::select::Preserving;
 use limpid_mir::{Class, Reg, RegSet};
 
 pub const fn x(number: u8) -> Reg {
@@ -31,6 +32,16 @@ pub const ARGUMENT_COUNT: u8 = 8;
 pub const HALF_SAVED: RegSet = RegSet(0xff00 << 32);
 pub const CALLEE_SAVED: RegSet = RegSet(0x1ff8_0000 | HALF_SAVED.0);
 pub const CALLER_SAVED: RegSet = RegSet(!CALLEE_SAVED.0 & !RegSet::of(&[FP, SP]).0);
+
+#[rustfmt::skip]
+pub const PRESERVING: Preserving = Preserving {
+    extra: RegSet::of(&[x(9), x(10), x(11), x(12), x(13), x(14), x(15)]),
+    given_up: CALLEE_SAVED,
+    arguments: &[
+        x(20), x(21), x(22), x(23), x(24), x(25), x(26), x(27), x(28), x(0), x(1), x(2), x(3), x(4), x(5), x(6), x(7),
+        x(10), x(11), x(12), x(13), x(14),
+    ],
+};
 
 /// Argument registers come after the other temporaries, which leaves them free for what is headed there.
 pub const ORDER: [Reg; 59] = {

@@ -104,6 +104,7 @@ impl<'a> Select<'a> for ArmSelector<'a> {
         tail_callee: x(9),
         exception: [x(0), x(1)],
         caller_saved: regs::CALLER_SAVED,
+        preserving: regs::PRESERVING,
         allocatable: &regs::ORDER,
     };
 

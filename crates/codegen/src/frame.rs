@@ -45,11 +45,19 @@ pub fn written_registers(func: &Function, reserved: RegSet) -> Result<RegSet, St
     let operands = insts.flat_map(|inst| func.operands(inst)).filter_map(Operand::as_reg);
     let written: RegSet =
         operands.filter(|operand| operand.writes() && operand.reg.is_physical()).map(|operand| operand.reg).collect();
-    if (written & reserved).is_empty() {
+    if !(func.frame.overwritten_by_callees & reserved).is_empty() {
+        Err("a call with preserve_none overwrites a register that this function's frame needs".into())
+    } else if (written & reserved).is_empty() {
         Ok(written)
     } else {
         Err("inline assembly clobbers a register that this function's frame needs".into())
     }
+}
+
+/// Those of `written` that the prologue must save, given the `usual` callee-saved registers, and any that callees overwrite.
+pub fn to_save(func: &Function, written: RegSet, usual: RegSet) -> RegSet {
+    let frame = &func.frame;
+    (written | frame.overwritten_by_callees) & ((usual | frame.also_preserved) - frame.not_preserved)
 }
 
 /// Sets each local slot's `offset` to its distance from an aligned address `top` bytes above the first, and

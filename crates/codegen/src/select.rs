@@ -10,6 +10,7 @@ mod branches;
 mod calls;
 pub mod inline_asm;
 pub mod place;
+mod preserving;
 mod probability;
 mod queries;
 mod slots;
@@ -23,6 +24,7 @@ use limpid_graph::CycleInfo;
 use limpid_ir::{self as ir, AttrKind, Context, EntityRef, Flags, Intrinsic, Op, Type, Value};
 use limpid_mir::{self as mir, Block, Class, InstFlags, Lowered, Opcode, Operand, Reg, VirtualReg};
 use place::Place;
+pub use preserving::Preserving;
 use rustc_hash::FxHashMap;
 pub use target::{Roles, Select};
 

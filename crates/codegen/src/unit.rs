@@ -80,6 +80,8 @@ pub struct Unit<'a> {
     pub options: &'a Options,
     /// The code may end up in a shared library.
     pub is_shared: bool,
+    /// In the medium code model, the most bytes that a variable near the code has.
+    pub(crate) large_data_threshold: Option<u64>,
     /// Some function builds a trampoline.
     pub(crate) needs_executable_stack: bool,
     /// `None` if the module wants no debug info.
@@ -93,11 +95,15 @@ impl<'a> Unit<'a> {
             options,
             is_shared: false,
             needs_executable_stack: false,
+            large_data_threshold: None,
             dwarf: limpid_debuginfo::Version::of(cx),
         };
         unit.is_shared = unit.flag("PIC Level") != 0 && unit.flag("PIE Level") == 0;
-        if unit.flag("Code Model") > CodeModel::Small as u64 {
-            return Err(Error::new("only the small code model is supported"));
+        if unit.flag("Code Model") == CodeModel::Medium as u64 && cx.triple.starts_with("x86_64") {
+            let stated = cx.module_flag("Large Data Threshold").and_then(|value| cx.md_unsigned(value));
+            unit.large_data_threshold = Some(stated.unwrap_or(1 << 16));
+        } else if unit.flag("Code Model") > CodeModel::Small as u64 {
+            return Err(Error::new("only the small code model is supported, and on x86-64 the medium one"));
         }
         if cx.layout.big_endian || cx.layout.pointer_bits(0) != 64 {
             return Err(Error::new("the data layout must be little-endian, with 64-bit pointers"));
@@ -116,7 +122,18 @@ impl<'a> Unit<'a> {
         let is_ours = !data.is_declaration() && data.linkage != Linkage::AvailableExternally;
         let is_hidden = data.linkage.is_local() || data.visibility != Visibility::Default;
         let is_plain = data.linkage != Linkage::ExternWeak && !matches!(data.kind, GlobalKind::IFunc(_));
-        is_plain && (is_hidden || (data.dso_local && is_ours && !self.is_shared))
+        is_plain && !self.is_large(global) && (is_hidden || (data.dso_local && is_ours && !self.is_shared))
+    }
+
+    /// Whether `global` is a variable that may lie further than 2 GiB from the code.
+    pub(crate) fn is_large(&self, global: Global) -> bool {
+        let data = self.cx.global(global);
+        self.large_data_threshold.is_some_and(|threshold| {
+            // A declaration need not know the size.
+            let is_small =
+                self.cx.is_sized(data.value_type) && (1..=threshold).contains(&self.cx.size_of(data.value_type));
+            data.as_function().is_none() && data.tls.is_none() && !is_small
+        })
     }
 
     pub fn global_name(&self, global: Global) -> Cow<'a, [u8]> {

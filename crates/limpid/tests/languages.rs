@@ -60,16 +60,20 @@ fn cxx_objects_mix_with_clangs() {
                 "{second} {flags} -DSECOND_HALF -c language.cpp -o second.o && {first} {flags} language.cpp second.o"
             )
         };
-        let ways =
-            [("clang++-22", "clang++-22"), ("limpidcxx -O2 -g", "clang++-22"), ("limpidcxx -g", "limpidcxx -O2 -fPIC")];
+        let ways = [
+            ("clang++-22", "clang++-22"),
+            ("limpidcxx -O2 -g", "clang++-22 -O2"),
+            ("clang++-22 -O2", "limpidcxx -O2"),
+            ("limpidcxx -g", "limpidcxx -O2 -fPIC"),
+        ];
         assert_agree(&sandbox, &runner, &ways.map(|(first, second)| halves(first, second)));
     }
 }
 
 #[test]
 fn cxx_objects_mix_with_gccs() {
-    let builds =
-        ["clang++-22", "limpidcxx -O2"].map(|compiler| format!("{compiler} -std=c++20 -w language.cpp second.o"));
+    let builds = ["clang++-22", "limpidcxx -O2"]
+        .map(|compiler| format!("{compiler} -std=c++20 -w -DOTHER_HALF_IS_GCC language.cpp second.o"));
     let sandbox = sandbox_with("cpp/language.cpp");
     sandbox.succeed("g++ -std=c++20 -O1 -w -DSECOND_HALF -c language.cpp -o second.o");
     assert_agree(&sandbox, "", &builds);
@@ -117,6 +121,17 @@ fn fortran() {
     for source in ["language.f90", "-fopenmp parallel.f90"] {
         let compilers = ["flang-22", "limpidfc -g", "limpidfc -Og -g", "limpidfc -O2 -g", "limpidfc -Os"];
         assert_agree(&sandbox, "", &compilers.map(|compiler| format!("{compiler} {source}")));
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn static_arrays_pass_two_gibibytes_in_the_medium_code_model() {
+    let program = "module big\nreal(8) :: a(200000000), b(200000000), c(200000000)\ninteger :: k = 3\nend module\n\
+        use big\na(k) = 1\nb(size(b)) = 2\nc(size(c)) = 4\nprint '(f3.1)', a(3) + b(size(b) - 3 + k) + c(size(c) - 3 + k)\nend\n";
+    let sandbox = Sandbox::with_files(&[("big.f90", program)]);
+    for level in ["-O0", "-O2"] {
+        assert_eq!(sandbox.succeed(&format!("limpidfc -mcmodel=medium {level} big.f90 && ./a.out")), "7.0\n");
     }
 }
 

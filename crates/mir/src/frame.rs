@@ -41,6 +41,11 @@ pub struct Frame {
     pub needs_frame_pointer: bool,
     /// A callee such as `setjmp` may return again, so slots must keep values that look dead.
     pub returns_twice: bool,
+    /// How the function's convention departs from the usual callee-saved registers.
+    pub also_preserved: crate::RegSet,
+    pub not_preserved: crate::RegSet,
+    /// Registers that the function may have to preserve, and that its callees do not.
+    pub overwritten_by_callees: crate::RegSet,
     /// Once laid out: the bytes from the stack pointer up to the canonical frame address, if that is fixed.
     pub size: u64,
 }

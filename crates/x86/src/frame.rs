@@ -59,7 +59,7 @@ impl Plan {
         }
         let reserved: RegSet = self.base_pointer.into_iter().chain(self.needs.frame_pointer.then_some(RBP)).collect();
         let written = frame::written_registers(func, reserved)?;
-        let mut saved: Vec<Reg> = ((written | reserved) & CALLEE_SAVED).iter().collect();
+        let mut saved: Vec<Reg> = frame::to_save(func, written | reserved, CALLEE_SAVED).iter().collect();
         saved.sort_by_key(|&reg| (reg != RBP, std::cmp::Reverse(reg)));
         let pushed = 8 + 8 * saved.len() as u64;
         let size = self.lay_out(func, pushed, !attrs.has(AttrKind::NoRedZone))?;

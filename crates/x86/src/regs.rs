@@ -1,5 +1,6 @@
 //! Registers, their names, and their roles in the System V ABI.
 
+use limpid_codegen::select::Preserving;
 use limpid_mir::{Class, Reg, RegSet};
 
 pub const fn gpr(number: u8) -> Reg {
@@ -27,6 +28,12 @@ pub const VECTOR_ARGUMENTS: u8 = 8;
 pub const VECTOR_RESULTS: u8 = 4;
 pub const CALLEE_SAVED: RegSet = RegSet::of(&[RBX, RBP, gpr(12), gpr(13), gpr(14), gpr(15)]);
 pub const CALLER_SAVED: RegSet = RegSet(0xffff_0000_ffff & !CALLEE_SAVED.0 & !RegSet::of(&[RSP]).0);
+
+pub const PRESERVING: Preserving = Preserving {
+    extra: RegSet::of(&[RAX, RCX, RDX, RSI, RDI, gpr(8), gpr(9), R10]),
+    given_up: RegSet(CALLEE_SAVED.0 & !RegSet::of(&[RBP]).0),
+    arguments: &[gpr(12), gpr(13), gpr(14), gpr(15), RDI, RSI, RDX, RCX, gpr(8), gpr(9)],
+};
 
 /// Registers that need no prefix come first, and those that make addresses longer come last.
 #[rustfmt::skip]

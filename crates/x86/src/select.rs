@@ -78,6 +78,7 @@ impl<'a> Select<'a> for X86Selector<'a> {
         tail_callee: R11,
         exception: [RAX, RDX],
         caller_saved: regs::CALLER_SAVED,
+        preserving: regs::PRESERVING,
         allocatable: &regs::ORDER,
     };
 

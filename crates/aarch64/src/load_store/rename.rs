@@ -102,9 +102,10 @@ impl Optimizer<'_> {
         }
         self.find_occupied();
         let touched = (definition..=end).map(|at| (self.func.register_effects(&self.insts[at]), self.occupied[at]));
-        let taken = touched.fold(self.around.reserved | CALLEE_SAVED, |taken, ((reads, writes), occupied)| {
-            taken | reads | writes | occupied
-        });
+        let taken = touched.fold(
+            self.around.reserved | CALLEE_SAVED | self.func.frame.also_preserved,
+            |taken, ((reads, writes), occupied)| taken | reads | writes | occupied,
+        );
         let free = RegSet::of_class(reg.class()) - taken - RegSet::of(&[SCRATCH, SECOND_SCRATCH, x(18), FP, LR, SP]);
         let code = &self.insts[definition..=last];
         let is_scalable = |inst: &Inst| {

@@ -6,6 +6,9 @@ use limpid_ir::{ComdatSelection, Global};
 
 use super::Builder;
 
+/// Marks data that the linker puts beyond all that the code reaches directly.
+const SHF_X86_64_LARGE: u64 = 0x1000_0000;
+
 #[derive(Clone, Copy, PartialEq, Eq, Debug)]
 pub(super) enum Content {
     Code,
@@ -74,6 +77,10 @@ impl Builder<'_> {
     pub(super) fn section_for(&mut self, owner: Global, content: Content, is_owner: bool) -> SectionId {
         let (data, options) = (self.unit.cx.global(owner), self.unit.options);
         let mut section = Section { group: self.group_of(owner), ..content.section() };
+        if is_owner && data.section.is_none() && self.unit.is_large(owner) && section.entry_size == 0 {
+            section.name.insert(1, b'l');
+            section.flags.0 |= SHF_X86_64_LARGE;
+        }
         let is_retained = is_owner && self.retained.contains(&owner);
         if is_retained {
             section.flags.0 |= abi::SHF_GNU_RETAIN.0;

@@ -5,6 +5,7 @@ use limpid_mir::{Block, InstFlags, Operand, Reg, Slot, SlotKind};
 use smallvec::SmallVec;
 
 use super::place::*;
+use super::preserving::{self, PRESERVE_MOST, PRESERVE_NONE};
 use super::{Condition, Select, Selector, Successor, is_marker};
 
 /// The conventions that are the platform's own: C's, two that may differ from it, and System V by name.
@@ -141,7 +142,7 @@ fn convention<'a>(
     result: Type,
     arguments: &[Type],
 ) -> Convention {
-    if !PLAIN_CONVENTIONS.contains(&conv) {
+    if !PLAIN_CONVENTIONS.contains(&conv) && conv != PRESERVE_MOST && conv != PRESERVE_NONE {
         s.fail(format!("calling convention {} is not supported", conv.0));
     }
     let (mut convention, parts) = (Convention::default(), s.passed_parts(result));
@@ -160,15 +161,21 @@ fn convention<'a>(
         .map(|(part, (ty, location))| Passed { argument: 0, part, ty, location })
         .collect();
     s.assign_arguments(&mut convention, attrs, arguments);
+    if conv == PRESERVE_NONE {
+        preserving::renumber_arguments(s, &mut convention, attrs, arguments);
+    }
     convention
+}
+
+fn own_conv<'a>(s: &impl Select<'a>) -> CallConv {
+    s.cx.global(s.ir.global()).as_function().map(|header| header.conv).unwrap_or_default()
 }
 
 /// How the function itself is called.
 pub fn own_convention<'a>(s: &mut impl Select<'a>) -> Convention {
     let (ir, global, attrs) = (s.ir, s.cx.global(s.ir.global()), s.attrs());
     let result = s.cx.as_function_type(global.value_type).map_or(Type::VOID, |signature| signature.result);
-    let conv = global.as_function().map(|header| header.conv).unwrap_or_default();
-    convention(s, conv, attrs, result, &ir.params().map(|param| ir.ty(param)).collect::<SmallVec<[Type; 8]>>())
+    convention(s, own_conv(s), attrs, result, &ir.params().map(|param| ir.ty(param)).collect::<SmallVec<[Type; 8]>>())
 }
 
 /// The attributes by which the arguments of `call` are passed. A direct call may leave them to its callee's
@@ -216,6 +223,7 @@ pub(super) fn receive_parameters<'a, S: Select<'a>>(s: &mut S) {
         return;
     }
     let (mut convention, params) = (own_convention(s), s.ir.params().collect::<SmallVec<[Inst; 8]>>());
+    preserving::note_duties(s, own_conv(s), &convention);
     if let Some(pointer) = s.result_pointer {
         s.copy(pointer, S::ROLES.result_pointer);
     }
@@ -416,7 +424,7 @@ pub(super) fn call<'a, S: Select<'a>>(s: &mut S, call: Inst, others: &[Block]) -
         .results
         .iter()
         .filter_map(|passed| if let Location::Reg(reg) = passed.location { Some(reg) } else { None });
-    places.push(Operand::Clobbers(S::ROLES.caller_saved).into());
+    places.push(Operand::Clobbers(preserving::clobbered_by(s, s.call_site(call).conv)).into());
     places.extend(result_regs.map(write).chain(others.iter().map(|&block| Operand::Block(block).into())));
     let mut flags = InstFlags::CALL;
     flags.set(InstFlags::RETURNS_TWICE, s.call_has(call, AttrKind::ReturnsTwice));
@@ -445,6 +453,9 @@ pub(super) fn call<'a, S: Select<'a>>(s: &mut S, call: Inst, others: &[Block]) -
 pub(super) fn jump_to_callee<'a, S: Select<'a>>(s: &mut S, call: Inst) -> bool {
     let (callee, required) = (s.ir.operand(call, 0), s.ir.flags(call).contains(Flags::MUSTTAIL));
     if matches!(s.cx.constant(callee), Some(Constant::InlineAsm(_))) || s.func.frame.returns_twice {
+        return false;
+    }
+    if !preserving::allows_tail_call(own_conv(s), s.call_site(call).conv) {
         return false;
     }
     let (own, convention) = (own_convention(s), call_convention(s, call));

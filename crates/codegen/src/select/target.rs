@@ -23,6 +23,7 @@ pub struct Roles {
     /// What the unwinder hands a landing pad.
     pub exception: [Reg; 2],
     pub caller_saved: RegSet,
+    pub preserving: super::Preserving,
     /// In order of preference.
     pub allocatable: &'static [Reg],
 }

@@ -59,7 +59,7 @@ const MISSING: &[Missing] = &[
     ),
     missing("clearing of registers on return", &["-fzero-call-used-regs=a", "-fzero-call-used-regs=u"], &[]),
     missing("segmented stacks", &["-fsplit-stack"], &[]),
-    missing("code models but the small one", &["-mcmodel=kernel", "-mcmodel=medium", "-mcmodel=large"], &[]),
+    missing("the kernel and large code models", &["-mcmodel=kernel", "-mcmodel=large"], &[]),
     missing("emulated thread-local storage", &["-femulated-tls"], &[]),
     missing("TLS descriptors", &["-enable-tlsdesc"], &["-mtls-dialect"]),
     missing("vector math libraries", &["-fveclib="], &[]),

@@ -32,6 +32,12 @@ inline thread_local int perThread = counter<char>();
 void throwKind(int kind);
 int callBack(int (*function)(int), int argument);
 extern thread_local Noisy threadNoisy;
+#ifdef __clang__
+#define STEP __attribute__((preserve_none)) long
+STEP firstStep(long n, long a, double b, long c, long d, long e, long f, long g);
+STEP secondStep(long n, long a, double b, long c, long d, long e, long f, long g);
+__attribute__((preserve_most)) int rarely(int n);
+#endif
 
 #ifdef SECOND_HALF
 thread_local Noisy threadNoisy{counter<long>()};
@@ -50,6 +56,12 @@ int callBack(int (*function)(int), int argument) {
     Noisy local{50};
     return function(argument) + 1;
 }
+#ifdef __clang__
+STEP secondStep(long n, long a, double b, long c, long d, long e, long f, long g) {
+    [[clang::musttail]] return firstStep(n - 1, c, b + 1, d, e, f, g, a + rarely(n));
+}
+__attribute__((preserve_most)) int rarely(int n) { return snprintf(nullptr, 0, "%d%d%d%d", n, n, n, n); }
+#endif
 #else
 static Noisy atExit{counter<short>()};
 struct Early { Early() { printf("early "); } };
@@ -132,6 +144,17 @@ static void* inThread(void*) {
     pthread_exit(nullptr);
 }
 
+#ifndef OTHER_HALF_IS_GCC
+STEP firstStep(long n, long a, double b, long c, long d, long e, long f, long g) {
+    if (n == 0) return a + b + c * 2 + d * 3 + e * 4 + f * 5 + g * 6;
+    [[clang::musttail]] return secondStep(n, a + rarely(a), b, c, d, e, f, g);
+}
+__attribute__((noinline)) long mixConventions(long a, long b, long c, long d, long e, long f) {
+    long first = rarely(a) + a * b + c * d + e * f;
+    return secondStep(first, a, b, c, d, e, f, 7) + a + b + c + d + e + f;
+}
+#endif
+
 static void mustNotThrow() noexcept { throwKind(0); }
 
 int main() {
@@ -149,6 +172,9 @@ int main() {
     try { std::rethrow_exception(saved); } catch (const char* text) { puts(text); }
     printf("%ld %d %d %d\n", even(2000000, {1, 2}, 1, 2, 3, 4, 5, 6, 7), indirect(4), shared<int>, counter<int>());
     printf("%ld\n", exchange(5, {1, 2, 3, 4, 5}, {6, 7, 8, 9, 10}));
+#ifndef OTHER_HALF_IS_GCC
+    for (volatile long n = 1; n < 4; n = n + 1) printf("%ld\n", mixConventions(n, n + 1, n + 2, n + 3, n + 4, n + 5));
+#endif
     long storage;
     printf("%ld\n", reuse(&storage, &storage));
     pthread_t thread;
