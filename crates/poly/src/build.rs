@@ -1,5 +1,6 @@
 //! Builds the model of a region: walks its blocks in order, and works out where each runs and what it accesses.
 
+mod accesses;
 mod conditions;
 mod delinearize;
 mod forms;
@@ -11,12 +12,13 @@ use limpid_presburger::{Budget, Set};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use self::conditions::{Condition, MAX_PARTS};
+use self::accesses::Address;
+use self::conditions::{Condition, Iterations, MAX_PARTS};
 use self::forms::Form;
 pub use self::statements::MAX_NODES;
 use crate::obstacle::{Reason, Result};
 use crate::polynomial::Polynomial;
-use crate::region::{Region, Source, Step};
+use crate::region::{Region, Source, Step, writes_memory};
 use crate::scop::{LoopId, Place, PlaceId, Precondition, Scop};
 
 /// One outcome of a branch, or the top of a loop's body.
@@ -42,14 +44,6 @@ struct OpenLoop {
     continued: usize,
     header: PlaceId,
     outer_first_iteration: Set,
-}
-
-/// What a load or store accesses, before its array has dimensions.
-struct Address {
-    inst: Inst,
-    place: PlaceId,
-    base: Value,
-    offset: Option<Polynomial>,
 }
 
 type InvariantKey = (Op, Type, Flags, SmallVec<[Value; 4]>);
@@ -78,13 +72,14 @@ struct Builder<'a> {
     /// The edges whose source has been visited.
     edges: FxHashMap<Edge, (Paths, PlaceId)>,
     block_places: FxHashMap<Block, PlaceId>,
+    inst_places: FxHashMap<Inst, PlaceId>,
     edge_places: FxHashMap<Edge, PlaceId>,
     addresses: Vec<Address>,
 }
 
 pub fn model(source: Source<'_>, region: Region, budget: &Budget) -> Result<Scop> {
     let editor = source.editor;
-    let stores = region.insts(editor).filter(|&inst| matches!(editor.op(inst), Op::Store(_)));
+    let stores = region.insts(editor).filter(|&inst| writes_memory(editor, inst));
     let mut builder = Builder {
         editor,
         source,
@@ -105,6 +100,7 @@ pub fn model(source: Source<'_>, region: Region, budget: &Budget) -> Result<Scop
         forks: Vec::new(),
         edges: FxHashMap::default(),
         block_places: FxHashMap::default(),
+        inst_places: FxHashMap::default(),
         edge_places: FxHashMap::default(),
         addresses: Vec::new(),
     };
@@ -171,7 +167,12 @@ impl Builder<'_> {
         }
         let domain = self.scop.places[before].domain.clone();
         self.opening = Some((header, domain.clone()));
-        let iterations = self.iterations(id, &domain)?;
+        let iterations = if domain.parts().is_empty() {
+            self.open_loops.push(id);
+            Iterations::default()
+        } else {
+            self.iterations(id, &domain)?
+        };
         self.opening = None;
         let first = self.first_iteration.intersect(&iterations.first, self.budget)?;
         let outer_first_iteration = std::mem::replace(&mut self.first_iteration, first);
@@ -201,12 +202,7 @@ impl Builder<'_> {
             _ => self.merge(block).map_err(|obstacle| obstacle.reason.at(editor.terminator(block)))?,
         };
         self.block_places.insert(block, place);
-        for inst in editor.insts(block) {
-            if let (Op::Load(_), &[pointer]) | (Op::Store(_), &[_, pointer]) = (editor.op(inst), editor.operands(inst))
-            {
-                self.note_address(inst, pointer, place);
-            }
-        }
+        let place = editor.insts(block).try_fold(place, |place, inst| self.note_accesses(inst, place))?;
         if self.scop.region.entry.is_none() { Ok(()) } else { self.branch(block, paths, place) }
     }
 
@@ -230,20 +226,6 @@ impl Builder<'_> {
         }
         let place = self.add_place(&paths, predecessors)?;
         Ok((paths, place))
-    }
-
-    fn note_address(&mut self, inst: Inst, pointer: Value, place: PlaceId) {
-        let address = match self.form_here(pointer) {
-            Some(Form { base: Some(base), value, needs, .. }) => {
-                self.require(needs, &self.scop.places[place].domain.clone());
-                Address { inst, place, base, offset: Some(value) }
-            }
-            _ => {
-                let base = limpid_analysis::underlying_pointer(self.editor.cx, self.editor, pointer);
-                Address { inst, place, base, offset: None }
-            }
-        };
-        self.addresses.push(address);
     }
 
     fn branch(&mut self, block: Block, paths: Paths, place: PlaceId) -> Result<()> {
@@ -281,9 +263,14 @@ impl Builder<'_> {
         let (editor, fork) = (self.editor, Some(self.forks.len() - 1));
         let (domain, guards) = (self.scop.places[place].domain.clone(), self.scop.places[place].guards.clone());
         let (tested, is_switch) = (editor.operand(branch, 0), editor.op(branch) == Op::Switch);
-        // A test of memory is better taken as data than assumed never to change.
-        self.may_hoist_loads = false;
-        let cases: Option<Vec<Condition>> = match is_switch {
+        if domain.parts().is_empty() {
+            let successors = editor.block_of(branch).map_or(0, |block| editor.successors(block).len());
+            return Ok((0..successors).map(|_| self.add_path(Set::default(), guards.clone(), fork)).collect());
+        }
+        // A test of memory is better taken as data than assumed never to change, unless whole loops depend on it.
+        let guarded_loops = self.successors_with_loops(branch);
+        self.may_hoist_loads = guarded_loops > 0;
+        let mut cases: Option<Vec<Condition>> = match is_switch {
             true => editor.operands(branch)[1..]
                 .iter()
                 .map(|&case| self.comparison(IntPredicate::Eq, tested, case, 0))
@@ -291,6 +278,10 @@ impl Builder<'_> {
             false => self.condition(tested, true, 0).map(|condition| vec![condition]),
         };
         self.may_hoist_loads = true;
+        if let Some([case]) = cases.as_deref_mut().filter(|_| guarded_loops == 2 && self.is_test_of_strides(tested)) {
+            self.forbid(Set::universe().subtract(&case.holds, self.budget)?);
+            case.holds = Set::universe();
+        }
         let Some(cases) = cases.filter(|cases| cases.len() <= 2 * MAX_PARTS) else {
             let guarded = |value| [&guards[..], &[(tested, value)]].concat();
             let paths = [true, false].map(|value| self.add_path(domain.clone(), guarded(value), fork));
@@ -307,9 +298,40 @@ impl Builder<'_> {
         Ok(paths)
     }
 
+    /// How many successors of a branch lead to a loop that the others do not.
+    fn successors_with_loops(&self, branch: Inst) -> usize {
+        let (editor, loops) = (self.editor, &self.scop.region.loops);
+        let has_loop = |&&next: &&Block| {
+            editor.predecessors(next).len() == 1
+                && loops.iter().any(|shape| self.source.tree.dominates(next, shape.header))
+        };
+        editor.block_of(branch).map_or(0, |block| editor.successors(block).iter().filter(has_loop).count())
+    }
+
+    /// Flang makes two versions of a loop, and picks one by whether the strides in some descriptors are the size of an
+    /// element. Only that version is modelled.
+    fn is_test_of_strides(&self, test: Value) -> bool {
+        let (editor, mut pending) = (self.editor, vec![test]);
+        for _ in 0..4 * MAX_PARTS {
+            let Some(part) = pending.pop() else { return true };
+            let is_field = |value: Value| {
+                self.forms.get(&value).is_some_and(|form| form.value.is_invariant()) && self.is_loaded(value)
+            };
+            match part.as_inst().map(|inst| (editor.op(inst), editor.operands(inst))) {
+                Some((Op::And, both)) => pending.extend(both),
+                Some((Op::ICmp(IntPredicate::Eq), &[stride, size])) if size.is_constant() && is_field(stride) => {}
+                _ => break,
+            }
+        }
+        false
+    }
+
     /// Adds the precondition that `test` is never `fatal` at `place`.
     fn rule_out(&mut self, test: Value, fatal: bool, place: PlaceId) -> Option<()> {
         let domain = self.scop.places[place].domain.clone();
+        if domain.parts().is_empty() {
+            return Some(());
+        }
         if let Some(inst) = test.as_inst()
             && let (Op::ICmp(predicate), &[left, right]) = (self.editor.op(inst), self.editor.operands(inst))
             && !predicate.is_equality()

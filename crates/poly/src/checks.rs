@@ -64,6 +64,7 @@ pub fn plan<'a>(editor: &'a Editor<'a>, scop: &'a Scop, budget: &'a Budget) -> R
         match precondition {
             Precondition::Hoist(inst) => planner.checks.push(Check::Hoist(*inst)),
             Precondition::Reached(domain) => planner.reach(domain)?,
+            Precondition::Large(pairs) => planner.prefer(pairs)?,
             Precondition::Unreached(domain) => planner.avoid(domain)?,
             Precondition::NonNegative { value, throughout } => planner.keep_non_negative(value, throughout)?,
         }
@@ -110,6 +111,18 @@ impl<'a> Planner<'a> {
             .collect::<std::result::Result<_, _>>()?;
         if let [only] = &cases[..] {
             self.known = self.known.intersection(only);
+        }
+        if cases.iter().all(|case| !case.constraints().is_empty()) {
+            self.add(Check::OneOf(cases));
+        }
+        Ok(())
+    }
+
+    fn prefer(&mut self, pairs: &Set) -> Result<()> {
+        let mut cases = Vec::new();
+        for part in pairs.parts() {
+            let (shadow, _) = part.clone().shadow(&|var| vars::as_parameter(var).is_none(), self.budget)?;
+            cases.push(shadow.simplified(&self.known, self.budget)?);
         }
         if cases.iter().all(|case| !case.constraints().is_empty()) {
             self.add(Check::OneOf(cases));

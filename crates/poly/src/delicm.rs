@@ -5,8 +5,8 @@
 //! mention, each read finds its own value there, and the element ends up with its own. That is decided by following
 //! which of them the element is known to hold, so a copy between two of them is no conflict.
 
-use limpid_ir::Value;
-use limpid_presburger::Budget;
+use limpid_ir::{Context, Type, Value};
+use limpid_presburger::{Affine, Budget};
 
 use crate::obstacle::Result;
 use crate::scop::*;
@@ -34,14 +34,18 @@ enum Touch {
     Perhaps,
 }
 
-/// With `is_selective`, only scalars that span a loop or start as the element are mapped.
-pub fn map_scalars(scop: &mut Scop, is_selective: bool, budget: &Budget) -> Result<Vec<Mapping>> {
+/// With `is_selective`, only scalars whose mapping may free a loop are mapped.
+pub fn map_scalars(scop: &mut Scop, cx: &Context, is_selective: bool, budget: &Budget) -> Result<Vec<Mapping>> {
     let mut mappings = Vec::new();
     for store in scop.statement_ids() {
         let target = scop.statement(store).write.clone();
         let mentioned = target.element.subscripts().iter().flat_map(|subscript| subscript.vars());
         let Some(scope) = mentioned.filter_map(vars::as_iterator).max() else { continue };
-        let candidates = candidates(scop, store, scope);
+        let fits = |ty| ty == target.ty || (!is_selective && cx.store_size_of(ty) < cx.store_size_of(target.ty));
+        let mut candidates = candidates(scop, store, scope, &fits);
+        if !is_selective {
+            candidates.extend(carried_phi(scop, scope, &fits));
+        }
         if candidates.is_empty() {
             continue;
         }
@@ -56,45 +60,89 @@ pub fn map_scalars(scop: &mut Scop, is_selective: bool, budget: &Budget) -> Resu
                 }
             }
         }
-        let spans_loop = |&scalar: &ArrayId| {
+        let frees_loop = |&scalar: &ArrayId| {
             let depth = scop.common_loops(scop.accessors(scalar)).len();
             scop.accessors(scalar).any(|id| scop.place_of(id).loops.len() > depth) || trial.copies_target(scalar)
         };
-        if scalars.is_empty() || (is_selective && !scalars.iter().any(spans_loop)) {
-            continue;
+        if !scalars.is_empty() && (!is_selective || scalars.iter().any(frees_loop)) {
+            scalars.iter().for_each(|&scalar| redirect(scop, scalar, &target, scope));
+            mappings.push(Mapping { store, target, scalars });
         }
-        for id in scalars.iter().flat_map(|&scalar| scop.accessors(scalar)).collect::<Vec<_>>() {
-            let mut statement = scop.statement(id).clone();
-            let mapped = statement.accesses_mut().filter(|access| scalars.contains(&access.element.array));
-            mapped.for_each(|access| *access = target.clone());
-            scop.replace(id, Some(statement));
-        }
-        mappings.push(Mapping { store, target, scalars });
     }
     Ok(mappings)
 }
 
-/// The scalars of the right type that live within `scope` and flow into `store`, nearest first.
-fn candidates(scop: &Scop, store: StatementId, scope: LoopId) -> Vec<ArrayId> {
-    let (ty, mut found) = (scop.statement(store).write.ty, Vec::new());
-    let mut pending = std::collections::VecDeque::from([store]);
+/// Makes every access of `scalar` one of `target`.
+fn redirect(scop: &mut Scop, scalar: ArrayId, target: &Access, scope: LoopId) {
+    let (is_carried, iterator) = (is_header_phi(scop, scalar, scope), vars::iterator(scope));
+    for id in scop.accessors(scalar).collect::<Vec<_>>() {
+        let mut statement = scop.statement(id).clone();
+        let mapped = |access: &Access| Access { ty: access.ty, ..target.clone() };
+        statement.reads.iter_mut().filter(|read| read.element.array == scalar).for_each(|read| *read = mapped(read));
+        if statement.write.element.array == scalar {
+            statement.write = mapped(&statement.write);
+            // The incoming value of a phi of the header goes to the element of the iteration that receives it.
+            if let Some((_, start)) = scop.starts.iter().find(|entry| is_carried && entry.0 == scope) {
+                let next =
+                    if scop.place_of(id).loops.contains(&scope) { Affine::from(iterator) + 1 } else { start.clone() };
+                statement.write.element = target.element.map(|subscript| subscript.substituted(iterator, &next));
+            }
+        }
+        scop.replace(id, Some(statement));
+    }
+}
+
+fn is_header_phi(scop: &Scop, scalar: ArrayId, scope: LoopId) -> bool {
+    !scop.common_loops(scop.accessors(scalar)).contains(&scope)
+}
+
+/// The scalars that `fit`, live within `scope` and flow into `store`, nearest first, or copy its element.
+fn candidates(scop: &Scop, store: StatementId, scope: LoopId, fits: &dyn Fn(Type) -> bool) -> Vec<ArrayId> {
+    let (mut found, mut pending) = (Vec::<ArrayId>::new(), std::collections::VecDeque::from([store]));
+    let is_new = |array: ArrayId, found: &[ArrayId]| {
+        scop.arrays[array].is_scalar()
+            && found.len() + 1 < MAX_SCALARS
+            && !found.contains(&array)
+            && scop.common_loops(scop.accessors(array)).contains(&scope)
+    };
+    let target = &scop.statement(store).write.element;
     while let Some(id) = pending.pop_front() {
-        for read in scop.statement(id).reads.iter().filter(|read| read.ty == ty) {
-            let array = read.element.array;
-            let is_inside = || scop.common_loops(scop.accessors(array)).contains(&scope);
-            if scop.arrays[array].is_scalar() && found.len() < MAX_SCALARS && !found.contains(&array) && is_inside() {
+        for array in scop.statement(id).reads.iter().filter(|read| fits(read.ty)).map(|read| read.element.array) {
+            if is_new(array, &found) {
                 found.push(array);
                 pending.extend(&scop.chain(array).writers);
             }
         }
     }
+    for (_, statement) in scop.statements() {
+        let is_member = |read: &Access| read.element == *target || found.contains(&read.element.array);
+        if statement.copied().is_some_and(is_member) && is_new(statement.write.element.array, &found) {
+            found.push(statement.write.element.array);
+        }
+    }
     found
+}
+
+/// A phi of the header of `scope` that `fits`, is read only within the loop, and is the last thing written on both
+/// edges into the header.
+fn carried_phi(scop: &Scop, scope: LoopId, fits: &dyn Fn(Type) -> bool) -> Option<ArrayId> {
+    let header = scop.places.iter().find(|place| place.loops.contains(&scope))?;
+    let last_in = |place| scop.statements().rfind(|entry| entry.1.place == place).map(|entry| &entry.1.write);
+    let (entering, returning) = (last_in(*header.predecessors.first()?)?, last_in(*header.predecessors.get(1)?)?);
+    let phi = entering.element.array;
+    let is_fit = returning.element.array == phi
+        && matches!(scop.arrays[phi].kind, ArrayKind::Phi(_))
+        && fits(entering.ty)
+        && scop.starts.iter().any(|entry| entry.0 == scope)
+        && scop.chain(phi).readers.iter().all(|&id| scop.place_of(id).loops.contains(&scope));
+    is_fit.then_some(phi)
 }
 
 /// Tries sets of scalars on one element.
 struct Trial<'a> {
     scop: &'a Scop,
     budget: &'a Budget,
+    scope: LoopId,
     /// The places of the scope, which are consecutive, with the header first.
     places: std::ops::Range<PlaceId>,
     /// The statements of the scope, with how each of their accesses touches the target.
@@ -127,7 +175,7 @@ impl<'a> Trial<'a> {
             if let Node::Fixed(value) = statement.nodes[statement.result] { Some(value) } else { None }
         };
         let fixed = statements.iter().filter_map(written).take(OWN.ilog2() as usize - MAX_SCALARS).collect();
-        Ok(Trial { scop, budget, places, statements, fixed })
+        Ok(Trial { scop, budget, scope, places, statements, fixed })
     }
 
     /// Whether `scalar` is somewhere given the target's value.
@@ -139,6 +187,8 @@ impl<'a> Trial<'a> {
 
     fn admits(&self, scalars: &[ArrayId]) -> Result<bool> {
         let places = &self.scop.places;
+        let carried = scalars.iter().position(|&scalar| is_header_phi(self.scop, scalar, self.scope));
+        let at_start = carried.map_or(OWN, |bit| 1 << bit);
         // Contents only shrink from round to round, so a read that fails in any round fails in the last.
         let mut at_end = vec![Contents::MAX; places.len()];
         let mut has_changed = true;
@@ -148,7 +198,7 @@ impl<'a> Trial<'a> {
             for place in self.places.clone().filter(|&place| !places[place].domain.parts().is_empty()) {
                 let joined =
                     places[place].predecessors.iter().fold(Contents::MAX, |all, &earlier| all & at_end[earlier]);
-                let mut contents = Some(if place == self.places.start { OWN } else { joined });
+                let mut contents = Some(if place == self.places.start { at_start } else { joined });
                 while let Some((statement, touches)) = statements.next_if(|entry| entry.0.place == place) {
                     contents = contents.and_then(|before| self.run(statement, touches, scalars, before));
                 }
@@ -184,6 +234,12 @@ impl<'a> Trial<'a> {
         }
         Some(match touch(statement.reads.len(), &statement.write) {
             Touch::Nothing => before,
+            // This goes to the next iteration's element.
+            Touch::Exactly(value)
+                if value != OWN && is_header_phi(self.scop, statement.write.element.array, self.scope) =>
+            {
+                before
+            }
             Touch::Perhaps => before & OWN,
             Touch::Exactly(value) if is_copy => before | value,
             Touch::Exactly(value) => value | fixed,

@@ -29,11 +29,14 @@ struct Emitter<'e, 'a> {
     bases: Vec<Option<Value>>,
     registers: FxHashMap<(ArrayId, Offsets, Type), Value>,
     kept: Vec<Kept>,
+    /// Elements whose stores also go to registers, for the next iteration.
+    echoes: Vec<Kept>,
     lanes: Vec<Lanes>,
     counters: Vec<debug::Counter>,
     /// The checks that have been computed, and not yet branched on.
     pending: Vec<Value>,
     fallback: Block,
+    is_fallback_rare: bool,
 }
 
 /// Returns how many conditions are checked.
@@ -45,9 +48,23 @@ pub fn install(editor: &mut Editor<'_>, scop: &Scop, checks: &[Check], trees: &[
     let (fallback, join) = (editor.split_edge(entry), editor.split_edge(exit));
     let head = editor.split_edge(entry);
     editor.move_block_after(join, scop.region.blocks().last().unwrap_or(exit.from));
-    let (hoisted, registers, kept, lanes, pending) = Default::default();
+    let (hoisted, registers, kept, echoes, lanes, pending) = Default::default();
     let (code, bases) = (Code::new(editor, head, loc), vec![None; scop.arrays.len()]);
-    let mut emitter = Emitter { code, scop, hoisted, bases, registers, kept, lanes, counters, pending, fallback };
+    let is_fallback_rare = !checks.iter().any(|check| matches!(check, Check::OneOf(_)));
+    let mut emitter = Emitter {
+        code,
+        scop,
+        hoisted,
+        bases,
+        registers,
+        kept,
+        echoes,
+        lanes,
+        counters,
+        pending,
+        fallback,
+        is_fallback_rare,
+    };
     emitter.define_parameters();
     checks.iter().for_each(|check| emitter.check(check));
     emitter.branch_on_checks();
@@ -70,7 +87,7 @@ pub fn install(editor: &mut Editor<'_>, scop: &Scop, checks: &[Check], trees: &[
         editor.settle_records();
     }
     // Where nothing but a degenerate size can lead to the original, it is not worth any more code.
-    if !checks.iter().any(|check| matches!(check, Check::Apart(..) | Check::Hoist(_))) {
+    if !checks.iter().any(|check| matches!(check, Check::Apart(..) | Check::OneOf(_))) {
         scop.region
             .loops
             .iter()
@@ -100,7 +117,9 @@ fn set_hints(editor: &mut Editor<'_>, branch: Inst, treatment: Treatment) {
     let names: &[&str] = match treatment {
         Treatment::Ordinary => &["llvm.loop.mustprogress"],
         Treatment::Parallel => &["llvm.loop.mustprogress", "limpid.loop.parallel"],
-        Treatment::Finished => &["llvm.loop.mustprogress", "llvm.loop.isvectorized", "llvm.loop.unroll.disable"],
+        Treatment::Finished => {
+            &["llvm.loop.mustprogress", "llvm.loop.isvectorized", "llvm.loop.unroll.runtime.disable"]
+        }
     };
     let cx = editor.cx;
     let hint = |name: &&str| {
@@ -137,6 +156,14 @@ impl Emitter<'_, '_> {
             }
             if ty != Type::I64 {
                 value = self.code.pure(Op::SExt, Type::I64, Flags::empty(), &[value]);
+            }
+            if parameter.shift > 0 {
+                value = self.code.pure(
+                    Op::AShr,
+                    Type::I64,
+                    Flags::empty(),
+                    &[value, self.code.number(parameter.shift.into())],
+                );
             }
             if parameter.is_range_assumed {
                 self.pending.push(self.code.is_between(value, parameter.least, parameter.greatest));
@@ -200,7 +227,7 @@ impl Emitter<'_, '_> {
         if passes != Value::TRUE {
             let next = self.code.new_block();
             let branch = self.code.finish_block(Op::CondBr, &[passes], &[next, self.fallback]);
-            self.code.editor.set_branch_weights(branch, Some(&CHECK_WEIGHTS));
+            self.code.editor.set_branch_weights(branch, self.is_fallback_rare.then_some(&CHECK_WEIGHTS));
             self.code.continue_in(next);
         }
     }
@@ -281,6 +308,8 @@ impl Emitter<'_, '_> {
             if the_loop.is_never_empty { Value::TRUE } else { self.code.compare(IntPredicate::Slt, lower, upper) };
         let join = (runs != Value::TRUE).then(|| self.code.begin_if(runs, true));
         the_loop.kept.iter().for_each(|(access, is_written)| self.keep(access, *is_written));
+        self.code.values.insert(the_loop.var, lower);
+        the_loop.recurrences.iter().for_each(|(read, written)| self.begin_recurrence(read, written));
         let (header, after) = (self.code.new_block(), self.code.new_block());
         self.code.finish_block(Op::Br, &[], &[header]);
         self.code.enter(header);
@@ -288,6 +317,7 @@ impl Emitter<'_, '_> {
         let value = self.code.adopt(counter);
         self.code.values.insert(the_loop.var, value);
         self.trees(&the_loop.body);
+        the_loop.recurrences.iter().rev().for_each(|(read, _)| self.end_recurrence(read));
         let next =
             Value::from(self.code.here(Op::Add, Type::I64, Flags::NSW, &[value, self.code.number(the_loop.step)]));
         let goes_on = self.code.here(Op::ICmp(IntPredicate::Slt), Type::I1, Flags::empty(), &[next, upper]);

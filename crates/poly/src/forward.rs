@@ -35,7 +35,10 @@ pub fn simplify(scop: &mut Scop, func: &Function, budget: &Budget) -> Result<()>
                     has_changed |= forward(scop, func, id, user, budget)?;
                 }
             }
-            has_changed |= remove_if_idle(scop, id);
+            if is_idle(scop, id) || repeats_store(scop, id, budget)? {
+                scop.replace(id, None);
+                has_changed = true;
+            }
         }
         if !has_changed {
             break;
@@ -44,17 +47,30 @@ pub fn simplify(scop: &mut Scop, func: &Function, budget: &Budget) -> Result<()>
     Ok(())
 }
 
-fn remove_if_idle(scop: &mut Scop, id: StatementId) -> bool {
+fn is_idle(scop: &Scop, id: StatementId) -> bool {
     let statement = scop.statement(id);
     let written = &statement.write.element;
     let is_unread = matches!(scop.arrays[written.array].kind, ArrayKind::Value(_) | ArrayKind::Phi(_))
         && scop.chain(written.array).readers.is_empty();
     let copies_itself = written.subscripts.is_some() && statement.copied().is_some_and(|read| read.element == *written);
-    let is_idle = (is_unread || copies_itself) && !statement.has_effect;
-    if is_idle {
-        scop.replace(id, None);
-    }
-    is_idle
+    (is_unread || copies_itself) && !statement.has_effect
+}
+
+/// Whether a statement stores a fixed value that its element is known to hold.
+fn repeats_store(scop: &Scop, id: StatementId, budget: &Budget) -> Result<bool> {
+    let fixed = |statement: &Statement| match statement.nodes[statement.result] {
+        Node::Fixed(value) if statement.write.address.is_none() && !statement.has_effect => Some(value),
+        _ => None,
+    };
+    let statement = scop.statement(id);
+    let writers = &scop.chain(statement.write.element.array).writers;
+    let Some(&earlier) = writers.iter().rfind(|&&other| other < id).filter(|_| fixed(statement).is_some()) else {
+        return Ok(false);
+    };
+    let first = scop.statement(earlier);
+    Ok(fixed(first) == fixed(statement)
+        && first.write.element == statement.write.element
+        && stay_unchanged(scop, &[&first.write], earlier, id, budget)?)
 }
 
 fn forward(scop: &mut Scop, func: &Function, id: StatementId, user: StatementId, budget: &Budget) -> Result<bool> {

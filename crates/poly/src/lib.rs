@@ -88,7 +88,8 @@ pub fn optimize(editor: &mut Editor<'_>, settings: Settings) -> Vec<Remark> {
         scop.region
             .blocks()
             .for_each(|block| is_done.get_mut(block.index()).into_iter().for_each(|is_done| *is_done = true));
-        let location_of = |id: usize| loop_location(editor, scop.region.loops[id].header);
+        let location_of =
+            |id: usize| loop_location(editor, scop.region.loops.get(id).unwrap_or(&scop.region.loops[0]).header);
         remarks.extend(
             schedule
                 .changes
@@ -127,7 +128,7 @@ fn plan(source: Source<'_>, region: Region, settings: Settings, budget: &Budget)
     region.check_rewritable(editor)?;
     let mut scop = build::model(source, region, budget)?;
     forward::simplify(&mut scop, editor, budget)?;
-    if !delicm::map_scalars(&mut scop, true, budget)?.is_empty() {
+    if !delicm::map_scalars(&mut scop, editor.cx, true, budget)?.is_empty() {
         forward::simplify(&mut scop, editor, budget)?;
     }
     debug_assert!(scop.has_exact_chains());

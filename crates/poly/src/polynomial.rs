@@ -87,6 +87,14 @@ impl Polynomial {
         Polynomial::default().plus(self, factor)
     }
 
+    /// `None` unless every coefficient is a multiple of `divisor`.
+    pub fn divided(&self, divisor: i64) -> Option<Polynomial> {
+        let divide = |(monomial, factor): &(Monomial, i64)| {
+            (factor % divisor == 0).then(|| (monomial.clone(), factor / divisor))
+        };
+        Some(Polynomial { terms: self.terms.iter().map(divide).collect::<Option<_>>()? })
+    }
+
     pub fn times(&self, other: &Polynomial) -> Option<Polynomial> {
         let mut product = Polynomial::default();
         for (left, right) in self.terms.iter().flat_map(|left| other.terms.iter().map(move |right| (left, right))) {

@@ -49,7 +49,11 @@ impl<'a> Printer<'a> {
         let function = String::from_utf8_lossy(&editor.cx.global(editor.global()).name);
         let blocks: Vec<String> = scop.region.blocks().map(|block| names.block(block)).collect();
         let _ = writeln!(text, "Function: {function}\nRegion: {}", blocks.join(" "));
-        let parameters = scop.parameters.iter().map(|parameter| names.value(parameter.value)).collect();
+        let parameter = |parameter: &crate::scop::Parameter| match parameter.shift {
+            0 => names.value(parameter.value),
+            shift => format!("({} >> {shift})", names.value(parameter.value)),
+        };
+        let parameters = scop.parameters.iter().map(parameter).collect();
         let mut name = |kind| match kind {
             ArrayKind::Memory(base) => format!("memory {}", names.value(base)),
             ArrayKind::Value(inst) => format!("value {}", names.value(inst.into())),
@@ -96,7 +100,7 @@ impl<'a> Printer<'a> {
                 }
                 Precondition::Unreached(set) => format!("never {}", self.condition(set)),
                 Precondition::Reached(set) => format!("somewhere {}", self.condition(set)),
-                Precondition::Hoist(_) => continue,
+                Precondition::Hoist(_) | Precondition::Large(_) => continue,
             };
             self.line(1, format!("Assumed: {line}"));
         }
@@ -160,7 +164,9 @@ pub fn print_scops(editor: &Editor<'_>, names: &mut dyn Names) -> String {
 pub fn print_delicm(editor: &Editor<'_>, names: &mut dyn Names) -> String {
     let mut text = String::new();
     for mut scop in models(editor) {
-        let Ok(mappings) = delicm::map_scalars(&mut scop, false, &Budget::new(STEPS_FOR_NEST)) else { continue };
+        let Ok(mappings) = delicm::map_scalars(&mut scop, editor.cx, false, &Budget::new(STEPS_FOR_NEST)) else {
+            continue;
+        };
         let mut printer = Printer::new(editor, &scop, names, &mut text);
         let mut counts = [0; 2];
         for mapping in &mappings {

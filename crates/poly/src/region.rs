@@ -111,6 +111,10 @@ impl Region {
                 return Err(Reason::Pragma.at(branch));
             }
         }
+        let may_not_return = |&inst: &Inst| has_side_effect(editor, inst) && math_error(editor, inst).is_none();
+        if let Some(call) = self.insts(editor).find(may_not_return) {
+            return Err(Reason::Call.at(call));
+        }
         let is_foreign = |&value: &Value| editor.value_type(value).address_space().is_some_and(|space| space != 0);
         let foreign = self.insts(editor).find(|&inst| editor.operands(inst).iter().any(is_foreign));
         foreign.map_or(Ok(()), |inst| Err(Reason::UnusualInstruction.at(inst)))
@@ -246,9 +250,10 @@ impl Region {
         let has_plain_operands = editor.operands(call).iter().all(|&operand| {
             operand.as_inst().is_none_or(|inst| !matches!(editor.op(inst), Op::LocalMetadata | Op::Label(_)))
         });
-        let is_hint = matches!(editor.op(call), Op::Call(Intrinsic::Assume | Intrinsic::NoAliasScopeDecl, _));
-        is_hint
-            || (is_plain && has_plain_operands && Effects::of(editor.cx, editor, call).is_empty())
+        let touches_memory = Effects::of(editor.cx, editor, call).intersects(Effects::MEMORY);
+        is_hint(editor, call)
+            || is_block_operation(editor, call)
+            || (is_plain && has_plain_operands && !touches_memory)
             || (is_plain && math_error(editor, call).is_some_and(|error| *self.error.get_or_insert(error) == error))
     }
 }
@@ -278,9 +283,40 @@ pub fn chain_over_matrix(source: Source<'_>, first: &Region) -> Option<Region> {
     best
 }
 
-/// Whether `inst` calls a math function that may set `errno`, and does nothing else but compute its result.
-pub fn sets_errno(editor: &Editor<'_>, inst: Inst) -> bool {
-    math_error(editor, inst).is_some() && !Effects::of(editor.cx, editor, inst).is_empty()
+/// Whether the new code can do without `inst`.
+fn is_hint(func: &Function, inst: Inst) -> bool {
+    matches!(func.op(inst), Op::Call(Intrinsic::Assume | Intrinsic::NoAliasScopeDecl, _))
+}
+
+/// Whether `inst` is a `memcpy`, or a `memset` to a constant, that is not volatile.
+pub fn is_block_operation(editor: &Editor<'_>, inst: Inst) -> bool {
+    match (editor.op(inst), editor.operands(inst)) {
+        (Op::Call(Intrinsic::Memset, _), &[_, _, byte, _, Value::FALSE]) => editor.cx.as_unsigned(byte).is_some(),
+        (Op::Call(Intrinsic::Memcpy, _), &[_, _, _, _, Value::FALSE]) => true,
+        _ => false,
+    }
+}
+
+pub fn writes_memory(editor: &Editor<'_>, inst: Inst) -> bool {
+    matches!(editor.op(inst), Op::Store(_)) || is_block_operation(editor, inst)
+}
+
+/// Whether `inst`, of a region, is a call that may set `errno` or fail to return.
+pub fn has_side_effect(editor: &Editor<'_>, inst: Inst) -> bool {
+    matches!(editor.op(inst), Op::Call(..))
+        && !is_hint(editor, inst)
+        && !is_block_operation(editor, inst)
+        && !Effects::of(editor.cx, editor, inst).is_empty()
+}
+
+/// Whether `inst` calls the C library for a square root.
+pub fn is_square_root(editor: &Editor<'_>, inst: Inst) -> bool {
+    let &[callee, argument] = editor.operands(inst) else { return false };
+    let name = || callee.as_global().map(|callee| &editor.cx.global(callee).name[..]);
+    CallAttrs::of(editor.cx, editor, inst)
+        .is_some_and(|attrs| attrs.reaches_only_errno() && !attrs.has(AttrKind::NoBuiltin))
+        && editor.value_type(argument) == editor.ty(inst)
+        && matches!((name(), editor.ty(inst)), (Some(b"sqrt"), Type::DOUBLE) | (Some(b"sqrtf"), Type::FLOAT))
 }
 
 fn math_error(editor: &Editor<'_>, call: Inst) -> Option<MathError> {

@@ -14,14 +14,14 @@ pub mod tree;
 
 use limpid_analysis::Machine;
 use limpid_ir::Editor;
-use limpid_presburger::{Budget, Var};
+use limpid_presburger::{Affine, Budget, Constraint, Var};
 
 use self::group::Group;
 pub use self::traits::{Motion, has_vector_form};
 use self::tree::Tree;
 use crate::obstacle::{Reason, Result};
 use crate::remark::Change;
-use crate::scop::{ArrayId, LoopId, Scop};
+use crate::scop::{ArrayId, LoopId, Precondition, Scop, StatementId};
 use crate::vars;
 
 /// Code for a group that is better than its original order, or `None`.
@@ -43,6 +43,8 @@ struct Scheduler<'a> {
     var_count: usize,
     packing_buffers: Vec<ArrayId>,
     changes: Vec<(LoopId, Change)>,
+    /// For some changes, by index: the iterator of a statement, and how far it must range for the change to pay.
+    thresholds: Vec<(usize, StatementId, Var, i64)>,
 }
 
 pub fn schedule<'a>(
@@ -62,13 +64,28 @@ pub fn schedule<'a>(
         var_count: 0,
         packing_buffers: Vec::new(),
         changes: Vec::new(),
+        thresholds: Vec::new(),
     };
     if !scheduler.may_gain(&group) {
         return Err(Reason::NoGain.into());
     }
-    group.find_dependences(scheduler.scop, budget)?;
+    group.find_dependences(scheduler.scop, editor, budget)?;
     let mut trees = scheduler.improve(&group)?.ok_or(Reason::NoGain)?;
-    let Scheduler { scop, changes, .. } = scheduler;
+    let Scheduler { scop, changes, thresholds, .. } = scheduler;
+    let deepest = scop.statements().map(|entry| scop.place_of(entry.0).loops.len()).max().unwrap_or(0);
+    let is_deepest = |id: LoopId| scop.places.iter().any(|place| place.loops.get(deepest - 1) == Some(&id));
+    if !may_use_threads && !changes.iter().any(|change| is_deepest(change.0)) {
+        return Err(Reason::NoGain.into());
+    }
+    for &(_, statement, var, length) in thresholds.iter().filter(|threshold| threshold.0 + 1 == changes.len()) {
+        let (domain, distance) = (&scop.place_of(statement).domain, &Affine::from(vars::primed(var)) - var);
+        let far_apart =
+            domain.intersect(&domain.renamed(vars::primed), budget)?.with(&Constraint::non_negative(distance - length));
+        if far_apart.is_empty(budget)? {
+            return Err(Reason::NoGain.into());
+        }
+        scop.preconditions.push(Precondition::Large(far_apart));
+    }
     trees.iter_mut().try_for_each(|tree| promote::choose(tree, scop, &[], false, budget))?;
     let mut magnitudes =
         (0..scop.parameters.len()).map(vars::parameter).map(|var| (var, scop.magnitude(var))).collect();
@@ -91,12 +108,28 @@ impl Scheduler<'_> {
         Ok(plan)
     }
 
+    /// As [`Self::noted`]. If this is the region's last and so outermost change, the original runs instead where one
+    /// of the iterators takes no more values than its length.
+    fn noted_if_long(
+        &mut self,
+        plan: Option<Vec<Tree>>,
+        group: &Group,
+        change: Change,
+        lengths: &[(Var, i64)],
+    ) -> Plan {
+        let statement = group.pieces[group.main()].statement;
+        let lengths = lengths.iter().filter(|_| plan.is_some());
+        self.thresholds.extend(lengths.map(|&(var, length)| (self.changes.len(), statement, var, length)));
+        self.noted(plan, group, change)
+    }
+
     /// Tries a strategy, and forgets what it recorded if it comes to nothing.
     fn attempt(&mut self, group: &Group, strategy: fn(&mut Self, &Group) -> Plan) -> Plan {
         let before = self.changes.len();
         let plan = strategy(self, group)?;
         if plan.is_none() {
             self.changes.truncate(before);
+            self.thresholds.retain(|threshold| threshold.0 < before);
         }
         Ok(plan)
     }
@@ -152,9 +185,9 @@ impl Scheduler<'_> {
                 Self::contract,
                 Self::vectorize_outer,
                 Self::tile_time,
+                Self::tile_transposition,
                 Self::interchange,
                 Self::overlap_recurrences,
-                Self::tile_transposition,
                 Self::descend,
             ],
         };

@@ -102,7 +102,7 @@ impl Element {
 pub struct Access {
     pub element: Element,
     pub ty: Type,
-    /// The load or store that gives the alignment, the type tag and the source line.
+    /// The load, store or call that gives the alignment, the type tag and the source line.
     pub origin: Option<Inst>,
     /// Computes the address if the subscripts are not affine.
     pub address: Option<NodeId>,
@@ -130,7 +130,7 @@ pub struct Statement {
     pub result: NodeId,
     pub reads: Vec<Access>,
     pub write: Access,
-    /// Whether it must run even if nothing reads its result, since it may set `errno`.
+    /// Whether it must run even if nothing reads its result, since it may set `errno` or not return.
     pub has_effect: bool,
 }
 
@@ -163,6 +163,7 @@ impl Statement {
 }
 
 /// A block or an edge of the region.
+#[derive(Clone)]
 pub struct Place {
     /// The loops around it, outermost first.
     pub loops: Vec<LoopId>,
@@ -175,6 +176,8 @@ pub struct Place {
 pub struct Parameter {
     /// An integer, read as signed.
     pub value: Value,
+    /// The parameter is the value without this many low bits.
+    pub shift: u32,
     pub least: i64,
     pub greatest: i64,
     /// Whether the range is only assumed, and so must be checked.
@@ -189,6 +192,8 @@ pub enum Precondition {
     },
     Unreached(Set),
     Reached(Set),
+    /// Pairs of instances, one primed, that exist only where the new code is faster.
+    Large(Set),
     /// Computes an instruction of the region whose result never changes.
     Hoist(Inst),
 }
@@ -211,6 +216,8 @@ pub struct Scop {
     pub invariants: Vec<(Inst, Inst)>,
     /// For each loop, the phis that step.
     pub inductions: Vec<Vec<Node>>,
+    /// The first value of each iterator that has an affine one.
+    pub starts: Vec<(LoopId, Affine)>,
     statements: Vec<Option<Statement>>,
     chains: Vec<Chain>,
 }
@@ -225,6 +232,7 @@ impl Scop {
             arrays: Vec::new(),
             preconditions: Vec::new(),
             invariants: Vec::new(),
+            starts: Vec::new(),
             statements: Vec::new(),
             chains: Vec::new(),
         }

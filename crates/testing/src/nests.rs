@@ -11,7 +11,7 @@ pub const DRIVER: &str = include_str!("nests_driver.c");
 
 /// The nests for some seeds, with the table that [`DRIVER`] reads.
 pub fn program(seeds: std::ops::Range<u64>) -> String {
-    let mut text = "#include <math.h>\n".to_owned();
+    let mut text = "#include <math.h>\n#include <string.h>\n".to_owned();
     let mut table = String::new();
     for seed in seeds {
         let mut nest = Nest::new(seed);
@@ -43,6 +43,7 @@ struct Nest {
     /// Whether the loops count from near the limit of their type.
     is_shifted: bool,
     is_stencil: bool,
+    takes_maxima: bool,
     /// The counters and the scalars in scope.
     counters: Vec<String>,
     scalars: Vec<String>,
@@ -59,6 +60,7 @@ impl Nest {
             is_restrict: rng.u8(..4) == 0,
             is_shifted: rng.u8(..6) == 0,
             is_stencil: rng.u8(..5) == 0,
+            takes_maxima: rng.u8(..10) == 0,
             counters: Vec::new(),
             scalars: vec!["total".to_owned()],
             names: 0,
@@ -102,6 +104,7 @@ impl Nest {
         let body = match self.rng.u8(..5) {
             _ if self.is_stencil => self.stencil(),
             0 | 1 => self.contraction(),
+            2 if self.one_in(3) => self.convolution(),
             2 => self.sweep() + &self.sweep(),
             _ => self.any_loop(3),
         };
@@ -210,6 +213,7 @@ impl Nest {
     fn update(&mut self, target: &str, value: &str) -> String {
         match self.rng.u8(..6) {
             0 => format!("{target} = {value};\n"),
+            _ if self.takes_maxima => format!("{target} = {target} > {value} ? {target} : {value};\n"),
             1 | 2 => format!("{target} += {value};\n"),
             _ => format!("{target} = {};\n", self.combine(target, value)),
         }
@@ -224,6 +228,15 @@ impl Nest {
                 return format!("{} {name} = {value};\n", self.element);
             }
             3 => "total".to_owned(),
+            19 if !self.counters.is_empty() => {
+                let (row, length) = (self.pick(&self.counters.clone()), self.pick(&["1", "3", "n", "m"]));
+                let target = self.at("c", &row, "2");
+                let size = format!("{length} * sizeof({})", self.element);
+                return match self.rng.bool() {
+                    true => format!("memset(&{target}, {}, {size});\n", self.pick(&[0, 0x3f])),
+                    false => format!("memcpy(&{target}, &{}, {size});\n", self.at("c", "0", "2")),
+                };
+            }
             4..10 if self.scalars.len() > 1 => self.pick(&self.scalars.clone()[1..]),
             _ => self.any_element(&["c", "c", "c", "c", "b"]),
         };
@@ -334,6 +347,24 @@ impl Nest {
                 format!("{output} = {};\n{older} = {old};\n{old} = {output};\n", nest.combine(&input, &mixed))
             });
             format!("{} {old} = 1, {older} = 2;\n{steps}", nest.element)
+        })
+    }
+
+    /// A window that slides along rows, and is cut off at their ends.
+    fn convolution(&mut self) -> String {
+        self.any_range(8, |nest| {
+            nest.any_range(8, |nest| {
+                let ([i, j], reach) =
+                    ([0, 1].map(|depth| nest.counters[depth].clone()), nest.pick(&["5", "7", "steps + 2"]));
+                let (sum, lead) = (nest.name("s"), nest.pick(&[2, 3, 4]));
+                let window = nest.loop_between("2", reach, |nest| {
+                    let k = nest.counters[2].clone();
+                    let (input, weight) = (nest.at("a", &i, &format!("{j} + {k} - {lead}")), nest.at("b", "0", "1"));
+                    let term = nest.combine(&input, &weight);
+                    format!("if ({j} + {k} >= {lead} + 2 && {j} + {k} - {lead} < n + 2) {}", nest.update(&sum, &term))
+                });
+                format!("{} {sum} = 0;\n{window}{} = {sum};\n", nest.element, nest.at("c", &i, &j))
+            })
         })
     }
 

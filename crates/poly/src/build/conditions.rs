@@ -21,6 +21,7 @@ pub(super) struct Condition {
 }
 
 /// The iterations of a loop.
+#[derive(Default)]
 pub(super) struct Iterations {
     /// Those that come to the test, and those that pass it.
     pub started: Set,
@@ -36,7 +37,7 @@ struct Stepping {
     flags: Flags,
 }
 
-fn tame_affine(value: &Polynomial) -> Option<Affine> {
+pub(super) fn tame_affine(value: &Polynomial) -> Option<Affine> {
     let limit = |is_constant| if is_constant { 1 << 61 } else { MAX_COEFFICIENT };
     value
         .terms()
@@ -234,6 +235,7 @@ impl Builder<'_> {
         let branch = editor.terminator(exit.from);
         let unknown = Reason::UnknownTripCount.at(branch);
         let starts = self.count(id).filter(|_| editor.op(branch) == Op::CondBr).ok_or(unknown)?;
+        self.scop.starts.extend((starts.len() == 1).then(|| (id, starts[0].clone())));
         let needs = std::mem::take(&mut self.loop_needs);
         self.require(needs, entry);
         self.open_loops.push(id);
@@ -268,9 +270,16 @@ impl Builder<'_> {
             bound.expr.sign_of(var) <= 0 && (bound.kind == Kind::NonNegative || !bound.expr.mentions(var))
         };
         let is_bounded = |part: &System| part.mentions(var) && part.constraints().iter().all(is_upper_bound);
+        let never = || System::default().with(Constraint::non_negative((-1).into()));
         let stays = match holds.parts() {
-            [] => System::default().with(Constraint::non_negative((-1).into())),
             [only] if is_bounded(only) => only.clone(),
+            // A test that never changes ends an inner loop at once, or never.
+            parts
+                if parts.iter().all(|part| !part.mentions(var)) && (parts.is_empty() || self.open_loops.len() > 1) =>
+            {
+                self.forbid(entry.intersect(&holds, self.budget).ok()?);
+                never()
+            }
             // A test for inequality is a bound, if the counter starts before its end and cannot step over it.
             [first, second] => {
                 let (below, above) = if is_bounded(first) { (first, second) } else { (second, first) };

@@ -9,7 +9,7 @@ use limpid_presburger::{Affine, Constraint, Int, Set, System, Var};
 use rustc_hash::FxHashMap;
 
 use super::{Address, Builder};
-use crate::obstacle::{Reason, Result};
+use crate::obstacle::Result;
 use crate::polynomial::Polynomial;
 use crate::scop::{Array, ArrayKind, Element};
 use crate::vars;
@@ -93,20 +93,19 @@ fn divide(offset: &Polynomial, strides: &[Polynomial]) -> Option<(Vec<Affine>, P
 }
 
 impl Builder<'_> {
-    /// Makes the arrays, and says which element each load and store accesses.
-    pub(super) fn delinearize(&mut self) -> Result<FxHashMap<Inst, Element>> {
+    /// Makes the arrays, and says which element each instruction reads or writes, and how many bytes.
+    pub(super) fn delinearize(&mut self) -> Result<FxHashMap<(Inst, bool), (Element, i64)>> {
         let (mut addresses, mut elements) = (std::mem::take(&mut self.addresses), FxHashMap::default());
         while let Some(base) = addresses.first().map(|address| address.base) {
             let mut group: Vec<Address> = addresses.extract_if(.., |address| address.base == base).collect();
             self.assume_contiguous(&mut group);
-            let sizes: Vec<i64> = group.iter().map(|address| self.size_of(address.inst)).collect::<Result<_>>()?;
             let offsets: Vec<&Polynomial> = group.iter().filter_map(|address| address.offset.as_ref()).collect();
             let terms = offsets.iter().flat_map(|offset| offset.terms());
             let constant_steps =
                 terms.filter(|term| term.0.iter().all(|&var| vars::is_iterator(var))).map(|term| term.1);
-            let unit = sizes.iter().copied().chain(constant_steps).fold(0, gcd);
+            let unit = group.iter().map(|address| address.size).chain(constant_steps).fold(0, gcd);
             let (strides, first_array) = (guess_strides(&offsets, unit), self.scop.arrays.len());
-            for (address, size) in group.iter().zip(sizes) {
+            for address in &group {
                 let (mut subscripts, offset) =
                     address.offset.as_ref().and_then(|offset| divide(offset, &strides)).unzip();
                 if let Some(subscripts) = &mut subscripts {
@@ -118,22 +117,16 @@ impl Builder<'_> {
                 let array = known.unwrap_or_else(|| {
                     self.scop.add_array(Array { kind: ArrayKind::Memory(base), strides: strides.clone(), offset })
                 });
-                elements.insert(address.inst, Element { array, subscripts, width: size / unit });
+                let element = Element { array, subscripts, width: address.size / unit };
+                elements.insert((address.inst, address.is_write), (element, address.size));
             }
         }
         Ok(elements)
     }
 
-    fn size_of(&self, access: Inst) -> Result<i64> {
-        let size = limpid_analysis::MemoryRef::of(self.editor.cx, self.editor, access).and_then(|memory| memory.size);
-        size.filter(|size| (1..1 << 16).contains(size))
-            .map(|size| size as i64)
-            .ok_or(Reason::UnusualInstruction.at(access))
-    }
-
     /// An array descriptor gives every stride in bytes. The first is assumed to be the size of an element.
     fn assume_contiguous(&mut self, group: &mut [Address]) -> Option<()> {
-        let (editor, size) = (self.editor, self.size_of(group[0].inst).ok().filter(|&size| size > 1)?);
+        let (editor, size) = (self.editor, Some(group[0].size).filter(|&size| size > 1)?);
         let all_steps: Vec<Polynomial> =
             group.iter().filter_map(|address| address.offset.as_ref()).flat_map(steps).collect();
         let as_field = |step: &Polynomial| {

@@ -6,6 +6,7 @@
 
 use limpid_analysis::{Facts, MemoryRef, is_dereferenceable, is_speculatable};
 use limpid_ir::*;
+use limpid_presburger::{Affine, Constraint, Set};
 use smallvec::SmallVec;
 
 use super::Builder;
@@ -129,6 +130,12 @@ impl Builder<'_> {
                 let left = self.form(left, depth)?;
                 Some(left.with(&Form::number(Polynomial::default()), left.value.scaled(1 << count)?, flags))
             }
+            (Op::AShr | Op::SDiv, &[left, right]) => {
+                let right = cx.as_signed(right).filter(|right| (1..=16).contains(right))?;
+                let left = self.form(left, depth)?.exact(bits, true)?;
+                let value = self.quotient(left.value, if op == Op::AShr { 1 << right } else { right })?;
+                Some(Form { value, is_unsigned: false, ..left })
+            }
             (Op::Xor, &[left, right]) if cx.as_signed(right) == Some(-1) => {
                 let left = self.form(left, depth)?;
                 Some(left.with(&Form::number(Polynomial::default()), left.value.scaled(-1)?.offset(-1)?, Flags::NSW))
@@ -169,8 +176,17 @@ impl Builder<'_> {
         if self.editor.value_type(value).is_pointer() {
             return Some(Form { base: Some(value), ..Form::default() });
         }
+        let index = self.parameter(value, bits, 0)?;
+        let is_unsigned = self.scop.parameters[index].least >= 0;
+        Some(Form { is_unsigned, ..Form::number(Polynomial::var(vars::parameter(index))) })
+    }
+
+    fn parameter(&mut self, value: Value, bits: u32, shift: u32) -> Option<usize> {
         let parameters = &mut self.scop.parameters;
-        let index = parameters.iter().position(|known| known.value == value).unwrap_or(parameters.len());
+        let index = parameters
+            .iter()
+            .position(|known| (known.value, known.shift) == (value, shift))
+            .unwrap_or(parameters.len());
         if index == parameters.len() {
             // What flags promise holds only where the original code uses the value, so it counts only if checked.
             let is_range_assumed = bits > 32;
@@ -178,10 +194,36 @@ impl Builder<'_> {
             let is_non_negative = is_range_assumed && Facts::new(self.editor.cx, self.editor).is_non_negative(value);
             let least = if is_non_negative { 0 } else { -limit };
             (index < vars::MAX_PARAMETERS).then_some(())?;
-            parameters.push(Parameter { value, least, greatest: limit - 1, is_range_assumed });
+            parameters.push(Parameter { value, shift, least, greatest: limit - 1, is_range_assumed });
         }
-        let is_unsigned = parameters[index].least >= 0;
-        Some(Form { is_unsigned, ..Form::number(Polynomial::var(vars::parameter(index))) })
+        Some(index)
+    }
+
+    /// Whether `value` is a word from memory, as the fields of an array descriptor are.
+    pub(super) fn is_loaded(&self, value: Value) -> bool {
+        value
+            .as_inst()
+            .is_some_and(|inst| matches!(self.editor.op(inst), Op::Load(_)) && self.editor.ty(inst) == Type::I64)
+    }
+
+    /// Divides exactly. A descriptor's stride in bytes that multiplies an iterator is assumed to leave no remainder.
+    fn quotient(&mut self, mut dividend: Polynomial, divisor: i64) -> Option<Polynomial> {
+        let is_stride =
+            |var| vars::as_parameter(var).is_some_and(|index| self.is_loaded(self.scop.parameters[index].value));
+        let strides = dividend.terms().iter().filter_map(|(monomial, factor)| match monomial[..] {
+            [stride, counter] if factor % divisor != 0 && vars::is_iterator(counter) && is_stride(stride) => {
+                Some(stride)
+            }
+            _ => None,
+        });
+        for stride in strides.filter(|_| divisor.count_ones() == 1).collect::<Vec<_>>() {
+            let bytes = &self.scop.parameters[vars::as_parameter(stride)?];
+            let elements = vars::parameter(self.parameter(bytes.value, 64, bytes.shift + divisor.ilog2())?);
+            dividend = dividend.substituted(stride, &Polynomial::var(elements).scaled(divisor)?)?;
+            let remainder = &Affine::from(stride) - &(&Affine::from(elements) * divisor);
+            self.forbid(Set::universe().with(&Constraint::non_negative(remainder - 1)));
+        }
+        dividend.divided(divisor)
     }
 
     /// A value equal to `value` that is known before the region, or that the preconditions compute.
@@ -239,7 +281,7 @@ impl Builder<'_> {
             // Overlaps are checked last. Until then, the model is known to be right only up to the first store.
             if self.has_doubtful_load {
                 let mut earlier = self.scop.region.insts(editor).take_while(|&other| other != inst);
-                earlier.all(|other| !matches!(editor.op(other), Op::Store(_))).then_some(())?;
+                earlier.all(|other| !crate::region::writes_memory(editor, other)).then_some(())?;
                 domain = domain.intersect(&self.first_iteration, self.budget).ok()?;
             }
             self.scop.preconditions.push(Precondition::Reached(domain));

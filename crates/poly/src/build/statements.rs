@@ -1,6 +1,6 @@
 //! Cuts a region into statements.
 //!
-//! Stores, calls that may set `errno` and values that outlive the region are the roots. Each takes in what it alone
+//! Stores, calls with side effects and values that outlive the region are the roots. Each takes in what it alone
 //! needs from its own block. Any other operand is read from a scalar, whose writers then become roots in turn.
 
 use limpid_analysis::is_speculatable;
@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Builder;
 use crate::obstacle::{Reason, Result};
-use crate::region::sets_errno;
+use crate::region::{has_side_effect, is_block_operation, writes_memory};
 use crate::scop::{Access, Node, *};
 
 const MAX_STATEMENTS: usize = 160;
@@ -57,7 +57,7 @@ impl Draft {
 struct Cutter<'b, 'a> {
     builder: &'b mut Builder<'a>,
     editor: &'a Editor<'a>,
-    elements: FxHashMap<Inst, Element>,
+    elements: FxHashMap<(Inst, bool), (Element, i64)>,
     /// The position of each instruction in its block, and how many stores come before it there.
     positions: FxHashMap<Inst, (usize, usize)>,
     scalars: FxHashMap<Scalar, ArrayId>,
@@ -66,13 +66,13 @@ struct Cutter<'b, 'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn add_statements(&mut self, elements: FxHashMap<Inst, Element>) -> Result<()> {
+    pub(super) fn add_statements(&mut self, elements: FxHashMap<(Inst, bool), (Element, i64)>) -> Result<()> {
         let (editor, mut positions) = (self.editor, FxHashMap::default());
         for block in self.scop.region.blocks() {
             let mut stores = 0;
             for (position, inst) in editor.insts(block).enumerate() {
                 positions.insert(inst, (position + 1, stores));
-                stores += usize::from(matches!(editor.op(inst), Op::Store(_)));
+                stores += usize::from(writes_memory(editor, inst));
             }
         }
         let insts: Vec<Inst> = self.scop.region.insts(editor).collect();
@@ -93,7 +93,7 @@ impl Cutter<'_, '_> {
     fn site_of(&self, inst: Inst) -> Result<Site> {
         let block = self.editor.block_of(inst).ok_or(Reason::Shape)?;
         Ok(Site {
-            place: self.builder.block_places[&block],
+            place: self.builder.inst_places[&inst],
             position: self.positions[&inst].0,
             block: Some(block),
             edge: None,
@@ -125,10 +125,26 @@ impl Cutter<'_, '_> {
         let editor = self.editor;
         if let Op::Store(_) = editor.op(inst) {
             return self.add(self.site_of(inst)?, false, |cutter, draft| {
-                Ok((cutter.operand(draft, editor.operand(inst, 0), 0)?, cutter.memory_access(draft, inst, 0)?))
+                Ok((cutter.operand(draft, editor.operand(inst, 0), 0)?, cutter.memory_access(draft, inst, true, 0)?))
             });
         }
-        if sets_errno(editor, inst) {
+        if is_block_operation(editor, inst) {
+            return self.add(self.site_of(inst)?, false, |cutter, draft| {
+                let write = cutter.memory_access(draft, inst, true, 0)?;
+                let word = match editor.cx.as_unsigned(editor.operand(inst, 2)) {
+                    Some(byte) => draft.add(Node::Fixed(editor.cx.int(write.ty, byte * (u128::MAX / 0xff)))),
+                    None => {
+                        let source = cutter.memory_access(draft, inst, false, 0)?;
+                        draft.read(source)
+                    }
+                };
+                Ok((word, write))
+            });
+        }
+        if editor.op(inst) == Op::Phi && editor.is_unused(inst) && self.builder.scop.region.entry.is_some() {
+            self.scalar(Scalar::Phi(inst));
+        }
+        if has_side_effect(editor, inst) {
             self.scalar(Scalar::Value(inst));
         }
         if !self.builder.escapes(inst)? {
@@ -145,7 +161,7 @@ impl Cutter<'_, '_> {
     fn add_writers(&mut self, scalar: Scalar) -> Result<()> {
         let (editor, write) = (self.editor, self.scalar(scalar));
         match scalar {
-            Scalar::Value(inst) => self.add(self.site_of(inst)?, sets_errno(editor, inst), |cutter, draft| {
+            Scalar::Value(inst) => self.add(self.site_of(inst)?, has_side_effect(editor, inst), |cutter, draft| {
                 Ok((cutter.computation(draft, inst, 0)?, write))
             }),
             Scalar::Saved(phi, edge) => {
@@ -187,9 +203,13 @@ impl Cutter<'_, '_> {
         if self.done.len() > MAX_STATEMENTS { Err(Reason::TooLarge.into()) } else { Ok(()) }
     }
 
-    fn memory_access(&mut self, draft: &mut Draft, inst: Inst, depth: u32) -> Result<Access> {
-        let (operands, element) = (self.editor.operands(inst), self.elements[&inst].clone());
-        let ty = if let [value, _] = operands { self.editor.value_type(*value) } else { self.editor.ty(inst) };
+    fn memory_access(&mut self, draft: &mut Draft, inst: Inst, is_write: bool, depth: u32) -> Result<Access> {
+        let (operands, (element, size)) = (self.editor.operands(inst), self.elements[&(inst, is_write)].clone());
+        let ty = match operands {
+            [_] => self.editor.ty(inst),
+            [value, _] => self.editor.value_type(*value),
+            _ => Type::int(8 * size as u32),
+        };
         let address =
             element.subscripts.is_none().then(|| self.operand(draft, operands[operands.len() - 1], depth + 1));
         Ok(Access { element, ty, origin: Some(inst), address: address.transpose()? })
@@ -248,14 +268,14 @@ impl Cutter<'_, '_> {
     /// Whether the statement at `site` may compute `inst` itself.
     fn can_take_in(&self, inst: Inst, site: Site) -> bool {
         let editor = self.editor;
-        let Some(block) = site.block.filter(|&block| editor.block_of(inst) == Some(block)) else { return false };
+        let Some(block) = site.block.filter(|_| self.builder.inst_places[&inst] == site.place) else { return false };
         match editor.op(inst) {
             Op::Phi => true,
             Op::Load(_) => {
                 let user = editor.insts(block).nth(site.position - 1).unwrap_or(editor.terminator(block));
                 self.positions[&inst].1 == self.positions[&user].1
             }
-            _ => editor.has_one_use(inst) && !sets_errno(editor, inst),
+            _ => editor.has_one_use(inst) && !has_side_effect(editor, inst),
         }
     }
 
@@ -267,7 +287,7 @@ impl Cutter<'_, '_> {
                 None => draft.read(self.scalar(Scalar::Phi(inst))),
             },
             Op::Load(_) => {
-                let access = self.memory_access(draft, inst, depth)?;
+                let access = self.memory_access(draft, inst, false, depth)?;
                 draft.read(access)
             }
             _ => {

@@ -163,7 +163,8 @@ impl Emitter<'_, '_> {
         let (editor, cx) = (&*self.code.editor, self.code.cx);
         let how = match origin.map(|origin| editor.op(origin)) {
             Some(Op::Load(how) | Op::Store(how)) => how,
-            _ => Access::plain(cx.align_of(cx.scalar_type(ty))),
+            Some(_) => Access::plain(Align::ONE),
+            None => Access::plain(cx.align_of(cx.scalar_type(ty))),
         };
         let tag = origin.and_then(|origin| cx.attachment(editor.attachments(origin), MdKind::TBAA));
         let inst = match value {
@@ -254,6 +255,11 @@ impl Emitter<'_, '_> {
             self.transfer(None, slot, ty, Some(value));
             return;
         }
+        let own = self.own_offsets(&access.element, offsets);
+        let echoes = self.echoes.iter().filter(|echo| echo.element == access.element).flat_map(|echo| &echo.copies);
+        if let Some(&(_, slot)) = echoes.into_iter().find(|copy| copy.0 == own) {
+            self.transfer(None, slot, ty, Some(value));
+        }
         let (motion, lanes) = self.lanes_of(access, offsets);
         let store_at = |this: &mut Self, offsets: &[i64], value| {
             let pointer = pointer.unwrap_or_else(|| this.address(&access.element, offsets));
@@ -286,6 +292,24 @@ impl Emitter<'_, '_> {
             copies.push((self.own_offsets(&access.element, &offsets), holder));
         }
         self.kept.push(Kept { element: access.element.clone(), is_written, copies });
+    }
+
+    /// Before a loop, with its variable at the first value: keeps `read` in registers, to be refilled from `written`.
+    pub(super) fn begin_recurrence(&mut self, read: &ScopAccess, written: &Element) {
+        self.keep(read, true);
+        let offsets = self.kept.last().into_iter().flat_map(|kept| &kept.copies).map(|copy| copy.0.clone());
+        let (offsets, ty) = (offsets.collect::<Vec<_>>(), self.type_of(read));
+        let copies = offsets.into_iter().map(|own| (own, self.new_slot(ty))).collect();
+        self.echoes.push(Kept { element: written.clone(), is_written: true, copies });
+    }
+
+    /// At the end of the loop's body.
+    pub(super) fn end_recurrence(&mut self, read: &ScopAccess) {
+        let (Some(kept), Some(echo), ty) = (self.kept.pop(), self.echoes.pop(), self.type_of(read)) else { return };
+        for ((_, to), (_, from)) in kept.copies.into_iter().zip(echo.copies) {
+            let value = self.transfer(None, from, ty, None);
+            self.transfer(None, to, ty, Some(value));
+        }
     }
 
     pub(super) fn write_back(&mut self, access: &ScopAccess) {

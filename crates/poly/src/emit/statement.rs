@@ -122,8 +122,34 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// The library is called only to set `errno`, and only if some lane is negative.
+    fn vector_square_root(&mut self, call: Inst, callee: Value, vector: Value, width: usize) -> Value {
+        let (cx, ty, scalar) = (self.code.cx, self.code.editor.value_type(vector), self.code.editor.ty(call));
+        self.locate(Some(call));
+        let is_negative = self.code.pure(
+            Op::FCmp(FloatPredicate::Olt),
+            self.shaped(Type::I1, true),
+            Flags::empty(),
+            &[vector, cx.zero(ty)],
+        );
+        let bits = Type::int(width as u32);
+        let mask = self.code.pure(Op::BitCast, bits, Flags::empty(), &[is_negative]);
+        let fails = self.code.compare(IntPredicate::Ne, mask, cx.zero(bits));
+        let test = self.code.block();
+        let join = self.code.begin_if(fails, true);
+        self.code.editor.set_branch_weights(self.code.editor.terminator(test), Some(&[1, super::CHECK_WEIGHTS[0]]));
+        let minus_one = if scalar == Type::FLOAT { (-1f32).to_bits().into() } else { (-1f64).to_bits().into() };
+        self.code.here(self.code.editor.op(call), scalar, Flags::empty(), &[callee, cx.float(scalar, minus_one)]);
+        self.code.end_if(join);
+        let (op, operands) = self.code.intrinsic(Intrinsic::Sqrt, &[ty], ty, &[vector]);
+        self.code.pure(op, ty, Flags::empty(), &operands)
+    }
+
     fn vector_operation(&mut self, inst: Inst, mut operands: SmallVec<[Value; 4]>, width: usize) -> Value {
         let (op, ty) = (self.code.editor.op(inst), self.code.editor.ty(inst));
+        if crate::region::is_square_root(self.code.editor, inst) {
+            return self.vector_square_root(inst, operands[0], operands[1], width);
+        }
         if !has_vector_form(op) {
             let lane = |lane| {
                 let operands: SmallVec<[Value; 4]> = operands.iter().map(|&operand| self.lane(operand, lane)).collect();

@@ -41,6 +41,13 @@ struct Axes {
     depth: Var,
 }
 
+impl Axes {
+    /// With no more than these, packing costs as much as the product.
+    fn lengths(self) -> [(Var, i64); 3] {
+        [(self.row, 3), (self.column, 3), (self.depth, 3)]
+    }
+}
+
 /// A subexpression that is computed into a buffer.
 struct Operand {
     node: NodeId,
@@ -149,7 +156,7 @@ impl Scheduler<'_> {
                 this.changes[before..].iter().any(|change| matches!(change.1, Change::RegisterTiled { .. }))
             }))
         })?;
-        self.noted(plan, group, Change::Blocked { size: COUPLED_DEPTH })
+        self.noted_if_long(plan, group, Change::Blocked { size: COUPLED_DEPTH }, &[(depth, 3 * COUPLED_DEPTH / 2)])
     }
 
     fn expand_accumulator(&mut self, group: &Group, axes: Axes) -> Plan {
@@ -165,7 +172,7 @@ impl Scheduler<'_> {
                 if is_tied { Ok(None) } else { this.improve(&block) }
             })
         })?;
-        self.noted(plan, group, Change::Expanded)
+        self.noted_if_long(plan, group, Change::Expanded, &axes.lengths())
     }
 
     /// Whether the only dependences are those of each element of the target on itself.
@@ -284,7 +291,7 @@ impl Scheduler<'_> {
             trees.iter_mut().for_each(Tree::finish);
             trees
         });
-        self.noted(plan, group, Change::RegisterTiled { rows, columns, packed: packed.len() })
+        self.noted_if_long(plan, group, Change::RegisterTiled { rows, columns, packed: packed.len() }, &axes.lengths())
     }
 }
 

@@ -3,10 +3,11 @@
 //! A dependence is the exact set of pairs of instances that touch the same memory, one of them writing, in their
 //! original order. It is narrowed as loops are chosen, and dropped once those loops have put all its pairs in order.
 
+use limpid_ir::{Function, Intrinsic, Op, Type};
 use limpid_presburger::{Affine, Budget, Constraint, Kind, System, Var};
 
 use crate::obstacle::Result;
-use crate::scop::{ArrayId, Element, LoopId, Scop, StatementId};
+use crate::scop::{ArrayId, Element, LoopId, Node, NodeId, Scop, Statement, StatementId};
 use crate::vars::{self, primed};
 
 /// The instances of a statement that lie in one polyhedron.
@@ -69,6 +70,8 @@ pub struct Dependence {
     pub sink: usize,
     /// The original loop whose iterations the two instances lie in different ones of, outermost.
     pub carrier: Option<LoopId>,
+    /// Whether the two instances may run in either order, though not at once.
+    pub commutes: bool,
     /// Over the source's iterators and the sink's primed ones, without those that are `solved`.
     pairs: System,
     solved: Vec<(Var, Affine)>,
@@ -153,7 +156,8 @@ impl Group {
         Group { pieces, dependences: Vec::new(), context: System::default() }
     }
 
-    pub fn find_dependences(&mut self, scop: &Scop, budget: &Budget) -> Result<()> {
+    pub fn find_dependences(&mut self, scop: &Scop, func: &Function, budget: &Budget) -> Result<()> {
+        let extrema: Vec<_> = self.pieces.iter().map(|piece| extremum(scop.statement(piece.statement), func)).collect();
         for (source, first) in self.pieces.iter().enumerate() {
             for (sink, second) in self.pieces.iter().enumerate() {
                 let mut conflicts: Vec<(&Element, &Element)> = Vec::new();
@@ -169,7 +173,11 @@ impl Group {
                 }
                 let both = first.domain.intersection(&second.domain.renamed(primed));
                 for (earlier, later) in conflicts {
-                    let mut same = Dependence { source, sink, carrier: None, pairs: both.clone(), solved: Vec::new() };
+                    let commutes = extrema[source].is_some()
+                        && extrema[source] == extrema[sink]
+                        && (earlier, later) == (first.written(), second.written());
+                    let mut same =
+                        Dependence { source, sink, carrier: None, commutes, pairs: both.clone(), solved: Vec::new() };
                     earlier.constrain_to_overlap(&later.map(|subscript| subscript.renamed(primed)), &mut same.pairs);
                     same.constrain([]);
                     for &id in scop.common_loops([first.statement, second.statement]) {
@@ -277,7 +285,7 @@ impl Group {
         let count = self.pieces.len();
         budget.spend(count * count * count / 64)?;
         let mut reaches: Vec<Vec<bool>> = (0..count).map(|from| (0..count).map(|to| from == to).collect()).collect();
-        self.dependences.iter().for_each(|dependence| reaches[dependence.source][dependence.sink] = true);
+        self.orderings().for_each(|dependence| reaches[dependence.source][dependence.sink] = true);
         for Tie { pieces, .. } in self.ties(scop) {
             pieces.iter().for_each(|&piece| (reaches[piece][pieces[0]], reaches[pieces[0]][piece]) = (true, true));
         }
@@ -297,6 +305,11 @@ impl Group {
         Ok(components)
     }
 
+    /// The dependences that fix an order.
+    pub fn orderings(&self) -> impl Iterator<Item = &Dependence> {
+        self.dependences.iter().filter(|dependence| !dependence.commutes)
+    }
+
     /// The piece that does the most work.
     pub fn main(&self) -> usize {
         let weight =
@@ -313,6 +326,20 @@ impl Group {
         let free = &self.pieces[self.main()].free;
         self.pieces.iter().filter(move |piece| piece.free == *free)
     }
+}
+
+/// The operation and type, if `statement` only raises or lowers an integer in memory to some other value.
+fn extremum(statement: &Statement, func: &Function) -> Option<(Intrinsic, Type)> {
+    use Intrinsic::{SMax, SMin, UMax, UMin};
+    let (Node::Operation(inst, operands), target) = (&statement.nodes[statement.result], &statement.write) else {
+        return None;
+    };
+    let Op::Call(which @ (SMax | SMin | UMax | UMin), _) = func.op(*inst) else { return None };
+    let is_old = |node: &&NodeId| matches!(statement.nodes[**node], Node::Read(read) if statement.reads[read].element == target.element);
+    let uses = (0..statement.nodes.len()).flat_map(|node| statement.operands(node)).filter(is_old).count();
+    let is_plain =
+        statement.guards.is_empty() && target.address.is_none() && target.element.width == 1 && target.origin.is_some();
+    (is_plain && uses == 1 && operands.iter().any(|operand| is_old(&operand))).then_some((which, target.ty))
 }
 
 pub struct Tie {

@@ -242,7 +242,7 @@ impl Scheduler<'_> {
                 return Ok(None);
             }
         }
-        if !self.is_legal(group, &row)? {
+        if group.dependences.iter().any(|dependence| dependence.commutes) || !self.is_legal(group, &row)? {
             return Ok(None);
         }
         let sweep = |this: &mut Self, strip: Group, start: Var| {

@@ -1,11 +1,11 @@
 //! Picks the elements that a loop keeps in registers. Later passes could not: they know nothing of the run-time
 //! checks, nor of the bounds that keep two accesses to one array apart.
 
-use limpid_presburger::{Budget, Var};
+use limpid_presburger::{Affine, Budget, Var};
 
 use super::tree::{Instance, Loop, Tree};
 use crate::obstacle::Result;
-use crate::scop::{Access, Scop};
+use crate::scop::{Access, Element, Scop, Statement};
 
 const MAX_KEPT: usize = 12;
 
@@ -15,9 +15,36 @@ pub fn choose(tree: &mut Tree, scop: &Scop, outer: &[Access], is_in_lanes: bool,
     let is_in_lanes = is_in_lanes || matches!(tree, Tree::Lanes(..));
     if let Tree::Loop(the_loop) = tree {
         the_loop.kept = kept_by(the_loop, scop, outer, is_in_lanes, budget)?;
+        the_loop.recurrences = recurrences(the_loop, scop);
         kept.extend(the_loop.kept.iter().map(|entry| entry.0.clone()));
     }
     tree.children_mut().try_for_each(|child| choose(child, scop, &kept, is_in_lanes, budget))
+}
+
+fn recurrences(the_loop: &Loop, scop: &Scop) -> Vec<(Access, Element)> {
+    let statement = |tree| if let &Tree::Run(ref instance) = tree { Some(&instance.statement) } else { None };
+    let statements: Vec<&Statement> = the_loop.body.iter().map(statement).collect::<Option<_>>().unwrap_or_default();
+    let (previous, mut found) = (Affine::from(the_loop.var) - the_loop.step, Vec::<(Access, Element)>::new());
+    let sure = || statements.iter().filter(|statement| statement.guards.is_empty());
+    for write in sure().map(|statement| &statement.write).filter(|write| write.address.is_none()) {
+        let is_same = |other: &Access, element: &Element| other.element == *element && other.ty == write.ty;
+        let mut writes =
+            statements.iter().map(|other| &other.write).filter(|other| other.element.array == write.element.array);
+        let earlier = write.element.map(|subscript| subscript.substituted(the_loop.var, &previous));
+        let is_candidate = !scop.arrays[earlier.array].is_scalar()
+            && write.element.mentions(the_loop.var)
+            && write.element.width == 1
+            && writes.all(|other| is_same(other, &write.element))
+            && found.iter().all(|known| known.1 != write.element);
+        let read = sure().flat_map(|statement| &statement.reads).find(|read| is_same(read, &earlier));
+        let mut reads = statements.iter().flat_map(|statement| &statement.reads);
+        if let Some(read) =
+            read.filter(|_| is_candidate && reads.all(|read| read.element != earlier || read.ty == write.ty))
+        {
+            found.push((read.clone(), write.element.clone()));
+        }
+    }
+    found
 }
 
 /// The instances that run in every iteration of a loop with this body.

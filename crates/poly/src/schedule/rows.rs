@@ -36,7 +36,7 @@ impl Scheduler<'_> {
     }
 
     fn holds_for_all(&self, group: &Group, row: &Row, signs: &[i64]) -> Result<bool> {
-        for dependence in &group.dependences {
+        for dependence in group.dependences.iter().filter(|dependence| !dependence.commutes || signs.len() > 1) {
             let distance = dependence.distance(&row[dependence.source], &row[dependence.sink]);
             for &sign in signs {
                 if !dependence.is_never_negative(&distance * sign, self.budget)? {
@@ -99,8 +99,7 @@ impl Scheduler<'_> {
 
     /// Whether the dependences between `piece` and the others that have an expression allow `row`.
     fn agrees(&self, group: &Group, row: &[Option<&Affine>], piece: usize) -> Result<bool> {
-        for dependence in
-            group.dependences.iter().filter(|dependence| dependence.source == piece || dependence.sink == piece)
+        for dependence in group.orderings().filter(|dependence| dependence.source == piece || dependence.sink == piece)
         {
             if let (Some(from), Some(to)) = (row[dependence.source], row[dependence.sink])
                 && !dependence.is_never_negative(dependence.distance(from, to), self.budget)?

@@ -40,7 +40,18 @@ impl Span {
 impl Loop {
     pub fn new(var: Var, lower: Quantity, upper: Quantity, step: i64, body: Vec<Tree>) -> Loop {
         let (treatment, kept) = (Treatment::Ordinary, Vec::new());
-        Loop { var, lower, upper, step, end: None, is_never_empty: false, treatment, kept, body }
+        Loop {
+            var,
+            lower,
+            upper,
+            step,
+            end: None,
+            is_never_empty: false,
+            treatment,
+            kept,
+            recurrences: Vec::new(),
+            body,
+        }
     }
 }
 
@@ -166,15 +177,42 @@ impl Scheduler<'_> {
             }
             let is_parallel = inside.depth() <= 1
                 && inside.pieces.iter().all(|piece| !carried.contains(&(iterator, piece.statement)));
-            let mut made = self
-                .fix(&inside, &row, |this, body| this.in_order_from(&body, depth + 1, carried).map(Some))?
-                .unwrap_or_default();
-            if is_parallel {
-                made.iter_mut().for_each(mark_parallel);
+            for chosen in self.separable(&inside, is_parallel)? {
+                let row = chosen.iter().map(|&piece| row[piece].clone()).collect();
+                let body = |this: &mut Self, body| this.in_order_from(&body, depth + 1, carried).map(Some);
+                let mut made = self.fix(&inside.select(&chosen), &row, body)?.unwrap_or_default();
+                made.iter_mut().filter(|_| is_parallel).for_each(mark_parallel);
+                trees.extend(made);
             }
-            trees.extend(made);
         }
         Ok(trees)
+    }
+
+    /// Divides the pieces of one loop among several loops, where that spares tests inside.
+    fn separable(&self, group: &Group, is_parallel: bool) -> Result<Vec<Vec<usize>>> {
+        let (all, pieces): (Vec<usize>, _) = ((0..group.pieces.len()).collect(), &group.pieces);
+        let runs = all.chunk_by(|&left, &right| pieces[left].domain == pieces[right].domain);
+        if group.depth() > 1 || runs.clone().count() == 1 {
+            return Ok(vec![all]);
+        }
+        if is_parallel && group.ties(self.scop).is_empty() {
+            return Ok(runs.map(<[_]>::to_vec).collect());
+        }
+        // Pieces that never have instances in the same iteration of the outer loops can run in any order.
+        let mut classes: Vec<Vec<usize>> = Vec::new();
+        for (index, piece) in pieces.iter().enumerate() {
+            let (own, mut merged) = (piece.domain.renamed(vars::primed).intersection(&group.context), vec![index]);
+            for class in std::mem::take(&mut classes) {
+                let mut meets = false;
+                for &other in &class {
+                    meets = meets || !own.intersection(&pieces[other].domain).is_empty(self.budget)?;
+                }
+                if meets { merged.extend(class) } else { classes.push(class) }
+            }
+            merged.sort_unstable();
+            classes.push(merged);
+        }
+        Ok(classes)
     }
 
     /// Runs pieces that have no free iterators. Neighbours that need the same conditions share one test.

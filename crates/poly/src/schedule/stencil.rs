@@ -11,6 +11,8 @@ use crate::obstacle::Result;
 use crate::vars;
 
 const MAX_SKEW: i64 = 8;
+/// A square with a shorter side, or a cube with half of it, stays in the cache by itself.
+const MIN_SIDE: i64 = 80;
 
 /// The time steps in a tile, and its bytes along each axis from the innermost, for grids of one to three dimensions.
 /// A tile of one dimension fits the first-level cache, and the others fit the second.
@@ -50,25 +52,25 @@ impl Scheduler<'_> {
         let (duration, extents) = tile_shape(dimensions);
         let point_bytes =
             written.len().max(1) as i64 * self.editor.cx.size_of(self.scop.statement(main.statement).write.ty) as i64;
-        let mut tiles = Vec::new();
+        let (mut tiles, mut threshold, mut is_skewed) = (Vec::new(), None, false);
         for (dimension, &extent) in extents.iter().enumerate().rev() {
             let size = if dimension == 0 { (extent / point_bytes).max(64) / 16 * 16 } else { extent };
             let Some(axis) = axis_of(main, dimension) else { return Ok(None) };
             let Some(row) = self.skewed_row(group, time, dimension)? else { return Ok(None) };
             if main.is_longer_than(axis, size + size / 2) {
+                threshold.get_or_insert((axis, if dimension == 0 { size } else { MIN_SIDE / dimension as i64 }));
+                is_skewed |= row.iter().any(|value| value.mentions(time));
                 tiles.push((row, size));
             }
         }
-        if tiles.is_empty() {
-            return Ok(None);
-        }
+        let Some(threshold) = threshold.filter(|_| is_skewed) else { return Ok(None) };
         tiles.insert(0, (steps, duration));
         let plan = self.tile_all(group, &tiles)?;
-        self.noted(plan, group, Change::TimeTiled { steps: duration })
+        self.noted_if_long(plan, group, Change::TimeTiled { steps: duration }, &[threshold])
     }
 
     /// Tiles by each of some legal rows in turn, and keeps the original order within a tile.
-    pub(super) fn tile_all(&mut self, group: &Group, tiles: &[(Row, i64)]) -> Plan {
+    fn tile_all(&mut self, group: &Group, tiles: &[(Row, i64)]) -> Plan {
         match tiles.split_first() {
             None => self.in_order(group).map(Some),
             Some(((row, size), inner)) if row.len() == group.pieces.len() => {

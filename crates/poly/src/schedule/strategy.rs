@@ -1,13 +1,14 @@
 //! The cost model: which loop a component should get next, judged by how its accesses move and what it waits for.
 
-use limpid_presburger::{Affine, Constraint, Var};
+use limpid_presburger::{Affine, Constraint, Kind, System, Var};
 
-use super::group::{Group, Piece};
+use super::group::{Group, Piece, Row};
 use super::lanes::{Level, Shape};
 use super::traits::Motion;
 use super::tree::Tree;
 use super::{Change, Plan, Scheduler};
 use crate::obstacle::Result;
+use crate::quantity::{Quantity, Side};
 use crate::scop::Element;
 use crate::vars;
 
@@ -19,7 +20,8 @@ const STREAMS: i64 = 8;
 const EXPANDED_LENGTH: i64 = 1024;
 /// Independent chains of arithmetic that keep the floating-point units busy.
 const CHAINS: i64 = 8;
-const TRANSPOSITION_TILE: i64 = 32;
+const MAX_UNROLLED_WINDOW: i64 = 9;
+const TRANSPOSITION_TILE: i64 = 64;
 
 /// How many of some accesses move to an adjacent element with `var`, and how many stride. A write counts twice.
 fn count_motions<'e>(accesses: impl IntoIterator<Item = &'e (&'e Element, bool)>, var: Var) -> (usize, usize) {
@@ -32,6 +34,14 @@ fn count_motions<'e>(accesses: impl IntoIterator<Item = &'e (&'e Element, bool)>
 
 fn others(piece: &Piece, var: Var) -> Vec<Var> {
     piece.free.iter().copied().filter(|&other| other != var).collect()
+}
+
+/// The constraints that relate `var` to other iterators.
+fn couplings(domain: &System, var: Var) -> Vec<&Constraint> {
+    let couples = |bound: &&Constraint| {
+        bound.expr.mentions(var) && bound.expr.vars().any(|other| other != var && vars::is_iterator(other))
+    };
+    domain.constraints().iter().filter(couples).collect()
 }
 
 impl Scheduler<'_> {
@@ -91,6 +101,21 @@ impl Scheduler<'_> {
             {
                 return self.fix(group, &order, |this, body| this.improve(&body));
             }
+            // A small window of a fixed size is better unrolled, with its weights in registers.
+            let window = rest.iter().try_fold(1i64, |product, &var| product.checked_mul(main.extent(var)?));
+            let slides = |(element, _): &(&Element, bool)| {
+                element.subscripts().last().is_some_and(|last| last.mentions(lane) && last.mentions(innermost))
+            };
+            let is_window = accesses.iter().any(slides);
+            if is_window && let Some(plan) = self.peel_borders(group, lane, &row)? {
+                return Ok(Some(plan));
+            }
+            if is_window
+                && window.is_some_and(|size| size <= MAX_UNROLLED_WINDOW)
+                && self.scop.place_of(main.statement).domain.parts().iter().all(|part| couplings(part, lane).is_empty())
+            {
+                return Ok(None);
+            }
             let streams = accesses
                 .iter()
                 .any(|(element, _)| element.mentions(lane) && element.motion(innermost) == Motion::Strided);
@@ -119,6 +144,9 @@ impl Scheduler<'_> {
                 None => (CHAINS / carried).max(1),
             };
             let mut shapes = vec![Shape { count: vectors * width, width }, Shape { count: width, width }];
+            if width >= 8 && partner.is_none() && rest.len() > 1 {
+                shapes.push(Shape { count: width / 2, width: width / 2 });
+            }
             shapes.dedup_by_key(|shape| shape.count);
             let rows = [Shape { count: 4, width: 1 }];
             let levels = partner
@@ -126,13 +154,63 @@ impl Scheduler<'_> {
                 .into_iter()
                 .chain([Level { var: lane, shapes: &shapes }]);
             let plan = self.jam(group, &levels.collect::<Vec<_>>())?;
-            return self.noted(plan, group, Change::OuterVectorized { lanes: vectors * width, width });
+            return self.noted_if_long(
+                plan,
+                group,
+                Change::OuterVectorized { lanes: vectors * width, width },
+                &[(lane, width - 1)],
+            );
         }
         Ok(None)
     }
 
+    /// Where a window is cut off at the ends of a parallel loop, runs the ends apart from the values that have it whole.
+    fn peel_borders(&mut self, group: &Group, lane: Var, row: &Row) -> Plan {
+        let main = &group.pieces[group.main()];
+        let own_bounds: Vec<Constraint> =
+            main.domain.constraints().iter().filter(|bound| !bound.expr.mentions(lane)).cloned().collect();
+        let at_worst = |coupling: &Constraint| {
+            let mut expr = (coupling.kind == Kind::NonNegative).then(|| coupling.expr.clone())?;
+            for &var in main.free.iter().rev().filter(|&&var| var != lane) {
+                let side = match expr.sign_of(var) {
+                    0 => continue,
+                    1 => Side::Lower,
+                    _ => Side::Upper,
+                };
+                let Quantity::Affine(end) = side.bound(&own_bounds, var)? else { return None };
+                expr.substitute(var, &end);
+            }
+            Some(expr)
+                .filter(|expr| expr.vars().all(|var| var == lane || !vars::is_iterator(var)))
+                .map(Constraint::non_negative)
+        };
+        let Some(whole) = couplings(&main.domain, lane).into_iter().map(at_worst).collect::<Option<Vec<_>>>() else {
+            return Ok(None);
+        };
+        let mut middle = group.restrict(row, |_| whole.clone(), group.context.clone(), self.budget)?;
+        for piece in &mut middle.pieces {
+            for coupling in couplings(&piece.domain.clone(), lane) {
+                let mut rest = piece.domain.clone();
+                rest.take(|bound| bound == coupling);
+                if rest.implies(coupling, self.budget)? {
+                    piece.domain = rest;
+                }
+            }
+        }
+        if whole.is_empty() || middle.pieces.iter().any(|piece| !couplings(&piece.domain, lane).is_empty()) {
+            return Ok(None);
+        }
+        let Some(mut trees) = self.improve(&middle)? else { return Ok(None) };
+        for (position, limit) in whole.iter().enumerate() {
+            let limits: Vec<Constraint> = whole[..position].iter().cloned().chain(limit.negations()).collect();
+            let border = group.restrict(row, |_| limits.clone(), group.context.clone(), self.budget)?;
+            trees.extend(self.finished(&border)?);
+        }
+        Ok(Some(trees))
+    }
+
     /// Frees the scalars that are private to a parallel loop, by giving them room for a block of its iterations.
-    fn expand_along(&mut self, group: &Group, var: Var, row: &Vec<Affine>) -> Plan {
+    fn expand_along(&mut self, group: &Group, var: Var, row: &Row) -> Plan {
         if !group.ties(self.scop).iter().any(|tie| tie.iterators == [var]) {
             return Ok(None);
         }
@@ -223,10 +301,22 @@ impl Scheduler<'_> {
         } else {
             1
         };
-        let count = if streams.len().max(carried as usize) > 1 { CHAINS / 2 } else { CHAINS };
+        let count = if width == 1 && streams.len().max(carried as usize) > 1 { CHAINS / 2 } else { CHAINS };
         let shapes = [Shape { count: count.max(width), width }];
         if let Some(trees) = self.jam(group, &[Level { var: outer, shapes: &shapes }])? {
-            return self.noted(Some(trees), group, Change::Jammed { rows: shapes[0].count });
+            let change = Change::Jammed { rows: shapes[0].count };
+            // In a triangle, the corner of each strip runs in order. Short rows overlap well enough by themselves.
+            let is_triangle = main
+                .domain
+                .constraints()
+                .iter()
+                .any(|bound| bound.expr.mentions(outer) && bound.expr.mentions(innermost));
+            return self.noted_if_long(
+                Some(trees),
+                group,
+                change,
+                &[(innermost, if is_triangle { 5 * CHAINS } else { CHAINS / 2 })],
+            );
         }
         match main.free[..] {
             [outer, inner] if latency >= 8 => self.wavefront(group, [outer, inner], Shape { count: CHAINS, width: 1 }),
@@ -238,18 +328,34 @@ impl Scheduler<'_> {
     pub(super) fn tile_transposition(&mut self, group: &Group) -> Plan {
         let (main, accesses) = (&group.pieces[group.main()], self.hot_accesses(group));
         let &[outer, inner] = &main.free[..] else { return Ok(None) };
-        let is_transposed = |element: &Element| {
-            element.motion(inner) == Motion::Strided && matches!(element.motion(outer), Motion::Adjacent(_))
+        let walks = |along: Var, down: Var| {
+            let fits = |element: &Element| {
+                matches!(element.motion(along), Motion::Adjacent(_)) && element.motion(down) == Motion::Strided
+            };
+            accesses.iter().any(|access| fits(access.0) && access.0.subscripts().len() > 1)
         };
-        let is_large = main.free.iter().all(|&var| main.is_longer_than(var, 4 * TRANSPOSITION_TILE));
-        if !is_large || !accesses.iter().any(|access| is_transposed(access.0) && access.0.subscripts().len() > 1) {
+        let is_large = main.free.iter().all(|&var| main.is_longer_than(var, 2 * TRANSPOSITION_TILE));
+        if !is_large || !walks(outer, inner) || !walks(inner, outer) {
             return Ok(None);
         }
-        let (Some(rows), Some(columns)) = (self.legal_row(group, outer)?, self.legal_row(group, inner)?) else {
+        let lane = if main.written().motion(inner) == Motion::Strided { outer } else { inner };
+        let (Some(rows), Some(columns)) = (self.parallel_row(group, outer)?, self.parallel_row(group, inner)?) else {
             return Ok(None);
         };
-        let plan = self.tile_all(group, &[(rows, TRANSPOSITION_TILE), (columns, TRANSPOSITION_TILE)])?;
-        self.noted(plan, group, Change::Tiled { size: TRANSPOSITION_TILE })
+        // Whole vectors are stored, and gathered from few enough rows to fit one set of the cache.
+        let width = self.width_for(group).min(STREAMS);
+        let shapes = [Shape { count: STREAMS, width }];
+        let plan = self.tile(group, &rows, TRANSPOSITION_TILE, |this, band, _| {
+            this.tile(&band, &columns[..band.pieces.len()].to_vec(), TRANSPOSITION_TILE, |this, block, _| {
+                this.jam(&block, &[Level { var: lane, shapes: &shapes }])
+            })
+        })?;
+        self.noted_if_long(
+            plan,
+            group,
+            Change::Tiled { size: TRANSPOSITION_TILE },
+            &[(outer, STREAMS), (inner, STREAMS)],
+        )
     }
 
     /// Keeps the outermost loop, and looks for a gain inside it.
@@ -315,7 +421,8 @@ impl Scheduler<'_> {
                     .copied()
                     .find(|&var| element.subscripts.is_some() && element.motion(var) == Motion::Strided)
             };
-            let swept = self.memory_of(piece).into_iter().map(|access| access.0).filter(is_swept);
+            let swept =
+                self.memory_of(piece).into_iter().filter(|access| !access.1).map(|access| access.0).filter(is_swept);
             swept
                 .filter_map(|element| {
                     Some((element.array, rows(element).filter(|&var| piece.is_longer_than(var, 4 * STREAMS))?))

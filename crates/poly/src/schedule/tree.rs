@@ -3,7 +3,7 @@
 use limpid_presburger::{Affine, Constraint, System, Var};
 
 use crate::quantity::{MAX_MAGNITUDE, Quantity, magnitude};
-use crate::scop::{Access, Statement};
+use crate::scop::{Access, Element, Statement};
 
 /// Counters stay below this, so that no affine form of them wraps.
 const MAX_COUNTER: f64 = (1u64 << 47) as f64;
@@ -62,6 +62,8 @@ pub struct Loop {
     pub treatment: Treatment,
     /// Elements that live in registers while the loop runs, and whether it writes them.
     pub kept: Vec<(Access, bool)>,
+    /// Reads of what the iteration before wrote, each with that write.
+    pub recurrences: Vec<(Access, Element)>,
     pub body: Vec<Tree>,
 }
 
