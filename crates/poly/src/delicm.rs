@@ -138,6 +138,23 @@ fn carried_phi(scop: &Scop, scope: LoopId, fits: &dyn Fn(Type) -> bool) -> Optio
     is_fit.then_some(phi)
 }
 
+/// A value that stays the same throughout an iteration of the scope.
+#[derive(PartialEq)]
+enum Source<'a> {
+    Value(Value),
+    Element(&'a Element, Type),
+}
+
+/// What `statement` writes, if that is such a value.
+fn source<'a>(scop: &Scop, statement: &'a Statement, scope: LoopId) -> Option<Source<'a>> {
+    if let Node::Fixed(value) = statement.nodes[statement.result] {
+        return Some(Source::Value(value));
+    }
+    let read = statement.copied().filter(|read| scop.chain(read.element.array).writers.is_empty())?;
+    let mut iterators = read.element.subscripts.as_ref()?.iter().flat_map(Affine::vars).filter_map(vars::as_iterator);
+    iterators.all(|id| id <= scope).then_some(Source::Element(&read.element, read.ty))
+}
+
 /// Tries sets of scalars on one element.
 struct Trial<'a> {
     scop: &'a Scop,
@@ -148,7 +165,7 @@ struct Trial<'a> {
     /// The statements of the scope, with how each of their accesses touches the target.
     statements: Vec<(&'a Statement, Vec<Touch>)>,
     /// The fixed values that those statements write.
-    fixed: Vec<Value>,
+    fixed: Vec<Source<'a>>,
 }
 
 impl<'a> Trial<'a> {
@@ -171,10 +188,8 @@ impl<'a> Trial<'a> {
             };
             statements.push((statement, statement.accesses().map(touch).collect::<Result<_>>()?));
         }
-        let written = |(statement, _): &(&Statement, _)| {
-            if let Node::Fixed(value) = statement.nodes[statement.result] { Some(value) } else { None }
-        };
-        let fixed = statements.iter().filter_map(written).take(OWN.ilog2() as usize - MAX_SCALARS).collect();
+        let sources = statements.iter().filter_map(|entry| source(scop, entry.0, scope));
+        let fixed = sources.take(OWN.ilog2() as usize - MAX_SCALARS).collect();
         Ok(Trial { scop, budget, scope, places, statements, fixed })
     }
 
@@ -219,8 +234,9 @@ impl<'a> Trial<'a> {
             Some(bit) => Touch::Exactly(1 << bit),
             None => touches[position],
         };
-        let is_result = |&value: &Value| matches!(statement.nodes[statement.result], Node::Fixed(own) if own == value);
-        let fixed: Contents = self.fixed.iter().position(is_result).map_or(0, |bit| 1 << (MAX_SCALARS + bit));
+        let own = source(self.scop, statement, self.scope);
+        let bit = self.fixed.iter().position(|known| Some(known) == own.as_ref());
+        let fixed: Contents = bit.map_or(0, |bit| 1 << (MAX_SCALARS + bit));
         let mut is_copy = before & fixed != 0;
         for (position, read) in statement.reads.iter().enumerate() {
             match touch(position, read) {

@@ -13,6 +13,7 @@ use self::code::Code;
 use self::memory::{Kept, Offsets};
 use crate::checks::{Anchor, Check, Extent};
 use crate::region::Source;
+use crate::schedule::Motion;
 use crate::schedule::tree::{Lanes, Loop, Treatment, Tree};
 use crate::scop::{ArrayId, ArrayKind, Scop};
 use crate::{markers, vars};
@@ -116,7 +117,7 @@ fn uses_after(editor: &Editor<'_>, scop: &Scop) -> Vec<Outgoing> {
 fn set_hints(editor: &mut Editor<'_>, branch: Inst, treatment: Treatment) {
     let names: &[&str] = match treatment {
         Treatment::Ordinary => &["llvm.loop.mustprogress"],
-        Treatment::Parallel => &["llvm.loop.mustprogress", "limpid.loop.parallel"],
+        Treatment::Parallel | Treatment::Aligned(_) => &["llvm.loop.mustprogress", "limpid.loop.parallel"],
         Treatment::Finished => {
             &["llvm.loop.mustprogress", "llvm.loop.isvectorized", "llvm.loop.unroll.runtime.disable"]
         }
@@ -304,8 +305,47 @@ impl Emitter<'_, '_> {
 
     fn repeat(&mut self, the_loop: &Loop) {
         let (lower, upper) = (self.code.quantity(&the_loop.lower), self.code.quantity(&the_loop.upper.plus(1)));
-        let runs =
-            if the_loop.is_never_empty { Value::TRUE } else { self.code.compare(IntPredicate::Slt, lower, upper) };
+        match self.aligned_start(the_loop, lower) {
+            None => self.repeat_between(the_loop, [lower, upper], the_loop.treatment, the_loop.is_never_empty),
+            Some(aligned) => {
+                let (op, operands) = self.code.intrinsic(Intrinsic::SMin, &[Type::I64], Type::I64, &[aligned, upper]);
+                let middle = self.code.pure(op, Type::I64, Flags::empty(), &operands);
+                self.repeat_between(the_loop, [lower, middle], Treatment::Finished, false);
+                self.repeat_between(the_loop, [aligned, upper], Treatment::Parallel, false);
+            }
+        }
+    }
+
+    /// The first iteration from `lower` on whose last store is aligned, if the loop asks for that.
+    fn aligned_start(&mut self, the_loop: &Loop, lower: Value) -> Option<Value> {
+        let (Treatment::Aligned(bytes), Some(Tree::Run(last))) = (the_loop.treatment, the_loop.body.last()) else {
+            return None;
+        };
+        let (target, size) = (&last.statement.write.element, self.code.cx.size_of(last.statement.write.ty) as i64);
+        let is_memory = !self.scop.arrays[target.array].is_scalar();
+        (is_memory && target.motion(the_loop.var) == Motion::Adjacent(1) && (4..bytes).contains(&size)).then_some(())?;
+        self.code.values.insert(the_loop.var, lower);
+        let pointer = self.address(target, &[]);
+        let address = self.code.pure(Op::PtrToInt, Type::I64, Flags::empty(), &[pointer]);
+        // The loop may have no iterations, and its array no address.
+        let address = self.code.here(Op::Freeze, Type::I64, Flags::empty(), &[address]).into();
+        let [zero, mask, shift] = [0, bytes - 1, size.ilog2().into()].map(|number| self.code.number(number));
+        let mut binary = |op, left, right| self.code.pure(op, Type::I64, Flags::empty(), &[left, right]);
+        let negated = binary(Op::Sub, zero, address);
+        let gap = binary(Op::And, negated, mask);
+        let count = binary(Op::LShr, gap, shift);
+        Some(self.code.add(lower, count))
+    }
+
+    /// `upper` is the first value that does not run.
+    fn repeat_between(
+        &mut self,
+        the_loop: &Loop,
+        [lower, upper]: [Value; 2],
+        treatment: Treatment,
+        is_never_empty: bool,
+    ) {
+        let runs = if is_never_empty { Value::TRUE } else { self.code.compare(IntPredicate::Slt, lower, upper) };
         let join = (runs != Value::TRUE).then(|| self.code.begin_if(runs, true));
         the_loop.kept.iter().for_each(|(access, is_written)| self.keep(access, *is_written));
         self.code.values.insert(the_loop.var, lower);
@@ -322,7 +362,7 @@ impl Emitter<'_, '_> {
             Value::from(self.code.here(Op::Add, Type::I64, Flags::NSW, &[value, self.code.number(the_loop.step)]));
         let goes_on = self.code.here(Op::ICmp(IntPredicate::Slt), Type::I1, Flags::empty(), &[next, upper]);
         let branch = self.code.finish_block(Op::CondBr, &[goes_on.into()], &[header, after]);
-        set_hints(self.code.editor, branch, the_loop.treatment);
+        set_hints(self.code.editor, branch, treatment);
         self.code.editor.set_operand(counter, 1, next);
         self.code.values.remove(&the_loop.var);
         self.code.leave();

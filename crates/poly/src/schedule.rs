@@ -41,6 +41,7 @@ struct Scheduler<'a> {
     /// Whether the loops made next may be shared among threads.
     may_use_threads: bool,
     var_count: usize,
+    open_lanes: Vec<Var>,
     packing_buffers: Vec<ArrayId>,
     changes: Vec<(LoopId, Change)>,
     /// For some changes, by index: the iterator of a statement, and how far it must range for the change to pay.
@@ -62,6 +63,7 @@ pub fn schedule<'a>(
         budget,
         may_use_threads,
         var_count: 0,
+        open_lanes: Vec::new(),
         packing_buffers: Vec::new(),
         changes: Vec::new(),
         thresholds: Vec::new(),

@@ -120,7 +120,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Adds the terms from the outermost inwards and the constant last, so that neighbouring accesses share the rest.
-    fn address(&mut self, element: &Element, offsets: &[i64]) -> Value {
+    pub(super) fn address(&mut self, element: &Element, offsets: &[i64]) -> Value {
         let (mut terms, mut displacement) = (SmallVec::<[(Value, i64); 8]>::new(), 0i64);
         for (subscript, stride) in element.subscripts().iter().zip(&self.scop.arrays[element.array].strides) {
             let subscript = self.at_offsets(subscript, offsets);

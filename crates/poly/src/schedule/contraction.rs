@@ -22,7 +22,7 @@ use crate::vars::{self, primed};
 
 /// The most bytes of packed column operands. They should stay in the second-level cache, and are on the stack.
 const PANEL_BYTES: i64 = 128 << 10;
-const MAX_DEPTH: i64 = 192;
+const MAX_DEPTH: i64 = 144;
 /// The steps of `k` in one block of a factorization. Work near the diagonal grows with it, traffic in `C` shrinks.
 const COUPLED_DEPTH: i64 = 32;
 /// The side of a block of accumulators that have no array of their own.

@@ -125,6 +125,12 @@ impl Scheduler<'_> {
             let Some(mut dimensions) = tie.iterators.iter().map(block_of).collect::<Option<Vec<_>>>() else { continue };
             dimensions.sort_by_key(|dimension| blocks.iter().position(|block| block == *dimension));
             let piece = &group.pieces[tie.pieces[0]];
+            let is_in_lanes = |element: &Element| self.open_lanes.iter().any(|&lane| element.mentions(lane));
+            if piece.elements.iter().any(|element| element.array == tie.scalar && is_in_lanes(element)) {
+                continue;
+            }
+            // Each thread has buffers of its own, so none may be started within the life of this one.
+            self.may_use_threads = false;
             let types = self.scop.statement(piece.statement).accesses().map(|access| access.ty);
             let Some((ty, _)) = types.zip(&piece.elements).filter(|pair| pair.1.array == tie.scalar).last() else {
                 continue;
@@ -217,7 +223,10 @@ impl Scheduler<'_> {
         context.extend(within_block(&value, start, shape.count));
         let mut body = group.restrict(&row, |own| vec![Constraint::equal(own, &value)], context, self.budget)?;
         body.pieces.iter_mut().for_each(|piece| drop(piece.domain.take(|bound| bound.expr.mentions(lane))));
-        Ok(Tree::Lanes(Lanes { var: lane, count: shape.count, width: shape.width }, self.jam_or_finish(&body, inner)?))
+        self.open_lanes.push(lane);
+        let trees = self.jam_or_finish(&body, inner)?;
+        self.open_lanes.pop();
+        Ok(Tree::Lanes(Lanes { var: lane, count: shape.count, width: shape.width }, trees))
     }
 
     /// For two loops that both carry dependences: runs a few rows side by side, each some steps behind the one above.

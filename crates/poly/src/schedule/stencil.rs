@@ -65,7 +65,11 @@ impl Scheduler<'_> {
         }
         let Some(threshold) = threshold.filter(|_| is_skewed) else { return Ok(None) };
         tiles.insert(0, (steps, duration));
-        let plan = self.tile_all(group, &tiles)?;
+        let (mut plan, vector_bytes) = (self.tile_all(group, &tiles)?, i64::from(self.machine.vector_bits) / 8);
+        // From the cache, a sweep is as fast as its loads and stores, and those that straddle vectors count twice.
+        if vector_bytes > 16 && main.is_longer_than(main.free[dimensions], 2 * MIN_SIDE) {
+            plan.iter_mut().flatten().for_each(|tree| tree.align(vector_bytes));
+        }
         self.noted_if_long(plan, group, Change::TimeTiled { steps: duration }, &[threshold])
     }
 

@@ -45,6 +45,8 @@ pub enum Treatment {
     Ordinary,
     /// Its iterations are independent.
     Parallel,
+    /// It is parallel and long, and so first runs single iterations until its stores are aligned to this many bytes.
+    Aligned(i64),
     /// It is already as wide as it should be, or too short to gain.
     Finished,
 }
@@ -119,6 +121,16 @@ impl Tree {
             the_loop.treatment = Treatment::Finished;
         }
         self.children_mut().for_each(Tree::finish);
+    }
+
+    /// Aligns the stores of the parallel loops.
+    pub fn align(&mut self, bytes: i64) {
+        match self {
+            Tree::Loop(the_loop) if the_loop.treatment == Treatment::Parallel => {
+                the_loop.treatment = Treatment::Aligned(bytes)
+            }
+            _ => self.children_mut().for_each(|child| child.align(bytes)),
+        }
     }
 
     /// Whether no bound or condition can overflow. `known` has the magnitudes of the variables in scope.
