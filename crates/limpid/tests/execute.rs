@@ -1,6 +1,7 @@
 //! Compiles C programs for both targets, runs them, and compares what they print with clang's builds.
 
 mod loops;
+mod nests;
 mod sandbox;
 mod signatures;
 

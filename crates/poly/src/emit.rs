@@ -50,7 +50,7 @@ pub fn install(editor: &mut Editor<'_>, scop: &Scop, checks: &[Check], trees: &[
     let head = editor.split_edge(entry);
     editor.move_block_after(join, scop.region.blocks().last().unwrap_or(exit.from));
     let (hoisted, registers, kept, echoes, lanes, pending) = Default::default();
-    let (code, bases) = (Code::new(editor, head, loc), vec![None; scop.arrays.len()]);
+    let (code, bases) = (Code::new(editor, head), vec![None; scop.arrays.len()]);
     let is_fallback_rare = !checks.iter().any(|check| matches!(check, Check::OneOf(_)));
     let mut emitter = Emitter {
         code,
@@ -70,6 +70,7 @@ pub fn install(editor: &mut Editor<'_>, scop: &Scop, checks: &[Check], trees: &[
     checks.iter().for_each(|check| emitter.check(check));
     emitter.branch_on_checks();
     let stale = emitter.hide_variables();
+    emitter.code.loc = loc;
     emitter.with_buffers(trees, false);
     let values: Vec<Value> = results.iter().map(|result| emitter.result(result.array, result.inst)).collect();
     let end = emitter.code.finish_block(Op::Br, &[], &[join]);

@@ -183,6 +183,7 @@ pub fn print_delicm(editor: &Editor<'_>, names: &mut dyn Names) -> String {
         }
         printer.line(1, format!("Value scalars mapped: {}", counts[0]));
         printer.line(1, format!("PHI scalars mapped: {}", counts[1]));
+        printer.assumptions_and_arrays();
         printer.statements();
     }
     text

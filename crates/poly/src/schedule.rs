@@ -190,6 +190,7 @@ impl Scheduler<'_> {
                 Self::tile_transposition,
                 Self::interchange,
                 Self::overlap_recurrences,
+                Self::free_middle_loop,
                 Self::descend,
             ],
         };

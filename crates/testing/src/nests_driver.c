@@ -9,7 +9,7 @@ extern struct nest {
     long seed, element, is_stencil, is_restrict, wraps, limit;
 } nests[];
 
-enum { room = 1 << 20, page = 1 << 16 };
+enum { room = 1 << 20, page = 1 << 16, widest_window = 7 };
 static const int element_bytes[] = {8, 4, 4, 8, 2};
 static char *ends[3];
 static uint64_t state, hash;
@@ -47,6 +47,7 @@ static void run(const struct nest *nest, long n, long m, long steps, int overlap
         arrays[first] = starts[(first + 1 + below(2)) % 3] + size * offsets[below(4)];
     }
     long highest = (longest > steps ? longest : steps) + 3;
+    if (highest < widest_window) highest = widest_window;
     long shift = nest->limit == 0 ? 0 : nest->wraps ? -below(2 * highest) : below(2) ? nest->limit - highest : -nest->limit - 1;
     hash = 0;
     mix_float(nest->run(n, m, steps, shift, row, arrays[0], arrays[1], arrays[2]));

@@ -19,7 +19,7 @@ struct Scope {
 pub struct Code<'e, 'a> {
     pub editor: &'e mut Editor<'a>,
     pub cx: &'a Context,
-    /// The source location of what is written next.
+    /// The source location of what is written next, if it has one.
     pub loc: Option<Loc>,
     /// The variables of the affine expressions, as 64-bit values.
     pub values: FxHashMap<Var, Value>,
@@ -33,10 +33,10 @@ pub struct Code<'e, 'a> {
 
 impl<'e, 'a> Code<'e, 'a> {
     /// Writes at the end of `block`.
-    pub fn new(editor: &'e mut Editor<'a>, block: Block, loc: Option<Loc>) -> Self {
+    pub fn new(editor: &'e mut Editor<'a>, block: Block) -> Self {
         let (values, provisos, cache, depths) = Default::default();
         let scopes = vec![Scope { block, cached: Vec::new() }];
-        Code { cx: editor.cx, editor, loc, values, provisos, scopes, cache, depths, last_block: block }
+        Code { cx: editor.cx, editor, loc: None, values, provisos, scopes, cache, depths, last_block: block }
     }
 
     pub fn block(&self) -> Block {
@@ -74,8 +74,12 @@ impl<'e, 'a> Code<'e, 'a> {
 
     pub fn finish_block(&mut self, op: Op, operands: &[Value], targets: &[Block]) -> Inst {
         let terminator = self.editor.set_terminator(self.block(), op, operands, targets);
-        self.editor.set_loc(terminator, self.loc);
+        self.locate(terminator);
         terminator
+    }
+
+    fn locate(&mut self, inst: Inst) {
+        if self.loc.is_some() { self.editor.set_loc(inst, self.loc) } else { self.editor.drop_line(inst) }
     }
 
     /// Opens a scope that runs if `condition` is `wanted`. Returns the block that control goes to otherwise.
@@ -114,7 +118,7 @@ impl<'e, 'a> Code<'e, 'a> {
     /// Writes an operation right here.
     pub fn here(&mut self, op: Op, ty: Type, flags: Flags, operands: &[Value]) -> Inst {
         let inst = self.editor.insert(self.end(), op, ty, flags, operands);
-        self.editor.set_loc(inst, self.loc);
+        self.locate(inst);
         self.adopt(inst);
         inst
     }
@@ -127,7 +131,7 @@ impl<'e, 'a> Code<'e, 'a> {
         }
         let depth = operands.iter().map(|&operand| self.depth_of(operand)).max().unwrap_or(0);
         let inst = self.editor.insert(self.editor.terminator(self.scopes[depth].block), op, ty, flags, operands);
-        self.editor.set_loc(inst, self.loc);
+        self.locate(inst);
         if depth + 1 < self.scopes.len() {
             self.editor.drop_line(inst);
         }

@@ -78,7 +78,7 @@ impl Emitter<'_, '_> {
         let first = editor.first_insertion_point(editor.entry());
         let slot =
             editor.insert(first, Op::Alloca(cx.align_of(ty), ty), Type::PTR, Flags::empty(), &[cx.int(Type::I32, 1)]);
-        editor.set_loc(slot, None);
+        editor.drop_line(slot);
         slot.into()
     }
 

@@ -156,7 +156,7 @@ impl Scheduler<'_> {
                 this.changes[before..].iter().any(|change| matches!(change.1, Change::RegisterTiled { .. }))
             }))
         })?;
-        self.noted_if_long(plan, group, Change::Blocked { size: COUPLED_DEPTH }, &[(depth, 3 * COUPLED_DEPTH / 2)])
+        self.noted_if_long(plan, group, Change::Blocked { size: COUPLED_DEPTH }, &[(depth, COUPLED_DEPTH / 2)])
     }
 
     fn expand_accumulator(&mut self, group: &Group, axes: Axes) -> Plan {

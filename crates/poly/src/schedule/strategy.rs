@@ -358,6 +358,33 @@ impl Scheduler<'_> {
         )
     }
 
+    /// For a sum in two serial loops: puts that one outermost which leaves the other parallel, so that sums can overlap.
+    pub(super) fn free_middle_loop(&mut self, group: &Group) -> Plan {
+        let main = &group.pieces[group.main()];
+        let &[first, second, innermost] = &main.free[..] else { return Ok(None) };
+        if !main.accumulates_over(innermost) || self.may_reassociate(main) {
+            return Ok(None);
+        }
+        for (outer, middle) in [(first, second), (second, first)] {
+            let Some(row) = self.legal_row(group, outer)? else { continue };
+            let plan = self.fix(group, &row, |this, body| {
+                let has_main = |component: &Vec<usize>| component.contains(&body.main());
+                let Some(component) = body.components(this.scop, this.budget)?.into_iter().find(has_main) else {
+                    return Ok(None);
+                };
+                if this.parallel_row(&body.select(&component), middle)?.is_some() {
+                    this.improve(&body)
+                } else {
+                    Ok(None)
+                }
+            })?;
+            if plan.is_some() {
+                return Ok(plan);
+            }
+        }
+        Ok(None)
+    }
+
     /// Keeps the outermost loop, and looks for a gain inside it.
     pub(super) fn descend(&mut self, group: &Group) -> Plan {
         let Some(row) = self.legal_row(group, group.pieces[group.main()].free[0])? else { return Ok(None) };
