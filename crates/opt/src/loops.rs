@@ -2,6 +2,7 @@
 
 mod carry;
 mod idioms;
+mod inclusive;
 mod induction;
 mod invariants;
 mod promote;
@@ -16,6 +17,7 @@ use limpid_ir::*;
 
 pub(crate) use carry::carry_stored_values;
 pub(crate) use idioms::replace_idioms;
+pub(crate) use inclusive::count_inclusive_ranges;
 pub(crate) use induction::{reduce_strength, widen_inductions};
 pub(crate) use invariants::hoist_invariants;
 pub(crate) use rotate::rotate;

@@ -39,6 +39,7 @@ function_passes! {
     PAIR_DIVISIONS "div-rem-pairs" crate::divisions::pair_divisions,
     DROP_ASSUMPTIONS "drop-assumes" hints::drop_assumptions,
     CANONICAL_LOOPS "loop-simplify" loops::canonicalize,
+    INCLUSIVE_RANGES "inclusive-ranges" loops::count_inclusive_ranges,
     ROTATE "loop-rotate" loops::rotate,
     LICM "licm" loops::hoist_invariants,
     UNSWITCH "loop-unswitch" loops::unswitch,

@@ -97,6 +97,9 @@ fn share_loops_among_threads(module: &mut Module, runner: &Runner<'_>) {
 
 fn reorder_nests(editor: &mut Editor<'_>, runner: &Runner<'_>, pass: Pass) -> bool {
     runner.run(editor, &[CANONICAL_LOOPS]);
+    if runner.run(editor, &[INCLUSIVE_RANGES]) {
+        runner.run(editor, &[SIMPLIFY, DCE, CLEAN_CFG, CANONICAL_LOOPS]);
+    }
     runner.run(editor, &[pass])
 }
 

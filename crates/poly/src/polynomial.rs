@@ -43,6 +43,11 @@ impl Polynomial {
         !self.vars().any(vars::is_iterator)
     }
 
+    /// Whether the coefficients are too small to make 64 bits wrap, for any size that memory can hold.
+    pub fn is_moderate(&self) -> bool {
+        self.terms.iter().all(|(monomial, factor)| factor.abs() <= if monomial.is_empty() { 1 << 61 } else { 1 << 24 })
+    }
+
     pub fn as_constant(&self) -> Option<i64> {
         match &self.terms[..] {
             [] => Some(0),

@@ -105,6 +105,7 @@ impl Nest {
             _ if self.is_stencil => self.stencil(),
             0 | 1 => self.contraction(),
             2 if self.one_in(3) => self.convolution(),
+            3 if self.one_in(4) => self.running_index(),
             2 => self.sweep() + &self.sweep(),
             _ => self.any_loop(3),
         };
@@ -348,6 +349,27 @@ impl Nest {
             });
             format!("{} {old} = 1, {older} = 2;\n{steps}", nest.element)
         })
+    }
+
+    /// Writes through an index or a pointer that runs on from row to row.
+    fn running_index(&mut self) -> String {
+        let (first, is_pointer) = (format!("&{}", self.at("c", "0", "0")), self.rng.bool());
+        let target = if is_pointer { "*next++".to_owned() } else { format!("({first})[next++]") };
+        let loops = self.any_range(9, |nest| {
+            nest.any_range(9, |nest| {
+                let ([i, j], sum) = ([0, 1].map(|depth| nest.counters[depth].clone()), nest.name("s"));
+                let inner = nest.reduction(&sum, 9, |nest, k| {
+                    let (left, right) = (nest.crossing(&["a"], &i, k), nest.crossing(&["b"], k, &j));
+                    nest.combine(&left, &right)
+                });
+                format!("{} {sum} = 1;\n{inner}{target} = {sum};\n", nest.element)
+            })
+        });
+        if is_pointer {
+            format!("{} *next = {first};\n{loops}", self.element)
+        } else {
+            format!("int next = 0;\n{loops}total = next;\n")
+        }
     }
 
     /// A window that slides along rows, and is cut off at their ends.

@@ -346,3 +346,54 @@ fail:
 done:
   ret void
 }
+
+;; an inclusive range that ends below the limit needs no flag: inclusive-ranges,simplify,dce
+; lacks: phi i1
+; lacks: select
+declare void @use(i8)
+define void @f(i8 %n) {
+entry:
+  %end = lshr i8 %n, 1
+  br label %header
+header:
+  %done = phi i1 [ false, %entry ], [ %done.next, %body ]
+  %i = phi i8 [ 0, %entry ], [ %i.next, %body ]
+  br i1 %done, label %exit, label %test
+test:
+  %within = icmp ule i8 %i, %end
+  br i1 %within, label %body, label %exit
+body:
+  %before = icmp ult i8 %i, %end
+  %stepped = add nuw i8 %i, 1
+  %i.next = select i1 %before, i8 %stepped, i8 %i
+  %done.next = select i1 %before, i1 %done, i1 true
+  call void @use(i8 %i)
+  br label %header
+exit:
+  ret void
+}
+
+;; an inclusive range that may end at the limit keeps its flag: inclusive-ranges,simplify,dce
+; has: phi i1
+declare void @use(i8)
+define void @f(i8 %n) {
+entry:
+  %end = xor i8 %n, 1
+  br label %header
+header:
+  %done = phi i1 [ false, %entry ], [ %done.next, %body ]
+  %i = phi i8 [ 0, %entry ], [ %i.next, %body ]
+  br i1 %done, label %exit, label %test
+test:
+  %within = icmp ule i8 %i, %end
+  br i1 %within, label %body, label %exit
+body:
+  %before = icmp ult i8 %i, %end
+  %stepped = add nuw i8 %i, 1
+  %i.next = select i1 %before, i8 %stepped, i8 %i
+  %done.next = select i1 %before, i1 %done, i1 true
+  call void @use(i8 %i)
+  br label %header
+exit:
+  ret void
+}

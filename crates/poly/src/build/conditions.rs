@@ -135,7 +135,7 @@ impl Builder<'_> {
         use IntPredicate::*;
         let bits = self.width_of(left)?;
         let mut operand = |value| {
-            let form = self.form_here(value)?;
+            let form = self.form_here(value).filter(|form| as_affine || form.value.is_moderate())?;
             let is_product = as_affine && form.base.is_none() && tame_affine(&form.value).is_none();
             if is_product && !value.is_constant() { self.leaf(value, bits) } else { Some(form) }
         };
@@ -151,18 +151,34 @@ impl Builder<'_> {
         Some(Form { base: None, ..less.with(&greater, margin, Flags::empty()) })
     }
 
-    /// Follows the next value of a header's phi back to the phi, through additions of invariants.
+    /// Follows the next value of a header's phi back to the phi, through additions of invariants and inner
+    /// loops that make them.
     fn stepping(&mut self, id: LoopId, phi: Inst) -> Option<Stepping> {
         let (editor, shape) = (self.editor, &self.scop.region.loops[id]);
         let [start, mut next] = [shape.entry, shape.back].map(|edge| editor.operand(phi, editor.edge_position(edge)));
         let (mut step, mut flags) = (Form::number(Polynomial::default()), Flags::NSW | Flags::NUW);
         self.width_of(start).filter(|&bits| bits > 1)?;
+        self.budget.spend(4).ok()?;
         for _ in 0..MAX_DEPTH {
             if next == phi.into() {
                 let is_fixed = step.value.is_invariant() && step.value.as_constant() != Some(0);
                 return is_fixed.then_some(Stepping { phi, start, step, flags });
             }
             let inst = next.as_inst()?;
+            if let Some(inner) = self
+                .scop
+                .region
+                .loops
+                .iter()
+                .position(|shape| editor.block_of(inst) == Some(shape.header))
+                .filter(|&inner| inner > id && editor.op(inst) == Op::Phi)
+            {
+                let (whole, count) = (self.stepping(inner, inst)?, self.trip_count(inner)?);
+                flags &= whole.flags;
+                let moved = whole.step.with(&count, whole.step.value.times(&count.value)?, flags);
+                (next, step) = (whole.start, step.with(&moved, step.value.plus(&moved.value, 1)?, flags));
+                continue;
+            }
             let (amount, factor);
             (next, amount, factor) = match (editor.op(inst), editor.operands(inst)) {
                 (Op::Add, &[amount, rest]) if rest == phi.into() => (rest, amount, 1),
@@ -179,6 +195,27 @@ impl Builder<'_> {
             step = step.with(&form, step.value.plus(&form.value, factor)?, flags);
         }
         None
+    }
+
+    /// How often the body of a loop that is not yet open runs, if its header counts up by one to a bound.
+    fn trip_count(&mut self, id: LoopId) -> Option<Form> {
+        let (editor, shape) = (self.editor, &self.scop.region.loops[id]);
+        let (branch, header) = (editor.terminator(shape.header), shape.header);
+        (shape.exit == Edge { from: header, index: 1 } && editor.op(branch) == Op::CondBr).then_some(())?;
+        let test = editor.operand(branch, 0).as_inst()?;
+        let (Op::ICmp(predicate), &[counter, bound]) = (editor.op(test), editor.operands(test)) else { return None };
+        let counter =
+            counter.as_inst().filter(|&phi| editor.op(phi) == Op::Phi && editor.block_of(phi) == Some(header))?;
+        let is_strict = matches!(predicate, IntPredicate::Slt | IntPredicate::Ult);
+        let (start, next) = (
+            editor.operand(counter, editor.edge_position(shape.entry)),
+            editor.operand(counter, editor.edge_position(shape.back)),
+        );
+        let by_one = [counter.into(), editor.cx.int(editor.ty(counter).int_bits().map(Type::int)?, 1)];
+        next.as_inst().filter(|&next| is_strict && editor.op(next) == Op::Add && editor.operands(next) == by_one)?;
+        let margin = self.difference(predicate, start, bound, false)?;
+        let count = margin.value.offset(1)?;
+        Some(Form { needs: [margin.needs, vec![count.clone()]].concat(), is_unsigned: true, ..Form::number(count) })
     }
 
     /// Gives forms to the phis of a loop that step. Returns the values of which its iterator starts as the greatest.

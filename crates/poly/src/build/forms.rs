@@ -132,7 +132,7 @@ impl Builder<'_> {
             }
             (Op::AShr | Op::SDiv, &[left, right]) => {
                 let right = cx.as_signed(right).filter(|right| (1..=16).contains(right))?;
-                let left = self.form(left, depth)?.exact(bits, true)?;
+                let left = self.form(left, depth).filter(|left| left.value.is_moderate())?.exact(bits, true)?;
                 let value = self.quotient(left.value, if op == Op::AShr { 1 << right } else { right })?;
                 Some(Form { value, is_unsigned: false, ..left })
             }
@@ -258,6 +258,17 @@ impl Builder<'_> {
         Some(hoisted.into())
     }
 
+    /// Whether `inst` loads a member of a structure, another of whose members is loaded before the region already.
+    fn is_field_of_known_record(&self, inst: Inst) -> bool {
+        let (editor, cx) = (self.editor, self.editor.cx);
+        let record = |load: Inst| {
+            let memory = MemoryRef::of(cx, editor, load)?;
+            let tag = cx.node(memory.type_tag?).filter(|tag| tag.operand(0) != tag.operand(1))?;
+            Some((memory.base, memory.offset.checked_sub(cx.md_unsigned(tag.operand(2)?)? as i64)?, tag.operand(0)?))
+        };
+        record(inst).is_some_and(|own| self.scop.invariants.iter().any(|entry| record(entry.1) == Some(own)))
+    }
+
     /// Makes it safe to run a load or a division before the region.
     fn prepare_hoisting(&mut self, inst: Inst) -> Option<()> {
         let (editor, cx) = (self.editor, self.editor.cx);
@@ -279,7 +290,7 @@ impl Builder<'_> {
         if !is_safe {
             let mut domain = self.reach_of(editor.block_of(inst)?)?;
             // Overlaps are checked last. Until then, the model is known to be right only up to the first store.
-            if self.has_doubtful_load {
+            if self.has_doubtful_load && !self.is_field_of_known_record(inst) {
                 let mut earlier = self.scop.region.insts(editor).take_while(|&other| other != inst);
                 earlier.all(|other| !crate::region::writes_memory(editor, other)).then_some(())?;
                 domain = domain.intersect(&self.first_iteration, self.budget).ok()?;

@@ -301,7 +301,8 @@ impl Scheduler<'_> {
         } else {
             1
         };
-        let count = if width == 1 && streams.len().max(carried as usize) > 1 { CHAINS / 2 } else { CHAINS };
+        // Rows whose distance is a power of two share one set of the cache, which holds eight.
+        let count = if streams.len() > 1 || (width == 1 && carried > 1) { CHAINS / 2 } else { CHAINS };
         let shapes = [Shape { count: count.max(width), width }];
         if let Some(trees) = self.jam(group, &[Level { var: outer, shapes: &shapes }])? {
             let change = Change::Jammed { rows: shapes[0].count };
@@ -481,7 +482,9 @@ impl Scheduler<'_> {
         let main = &group.pieces[group.main()];
         // Threads are started anew in each iteration of the loops around, which a single inner loop cannot repay.
         let is_worthwhile = main.free.len() > 1 || main.iterators.len() == 1;
-        if !self.may_use_threads || !is_worthwhile || !main.is_longer_than(main.free[0], STREAMS) {
+        // Each thread has its own `errno`.
+        let sets_errno = group.pieces.iter().any(|piece| self.scop.statement(piece.statement).has_effect);
+        if !self.may_use_threads || sets_errno || !is_worthwhile || !main.is_longer_than(main.free[0], STREAMS) {
             return Ok(None);
         }
         for &var in main.free.iter().take(main.free.len().max(2) - 1).filter(|&&var| main.is_longer_than(var, STREAMS))
