@@ -130,3 +130,14 @@ impl<'c> Loop<'c> {
         )
     }
 }
+
+/// Gives the loop that `latch` closes these hints besides its own.
+pub fn add_hints(editor: &mut Editor<'_>, latch: Block, names: &[&str]) {
+    let (cx, branch) = (editor.cx, editor.terminator(latch));
+    let tuple = |operands: Vec<Option<Md>>| Some(cx.intern_metadata(Metadata::Node(Node::tuple(operands))));
+    let old = cx.attachment(editor.attachments(branch), MdKind::LOOP).and_then(|md| cx.node(md));
+    let new = names.iter().map(|name| tuple(vec![Some(cx.intern_metadata(Metadata::String(name.as_bytes().into())))]));
+    let hints =
+        tuple([None].into_iter().chain(old.into_iter().flat_map(|old| old.operands().skip(1))).chain(new).collect());
+    editor.set_attachments(branch, cx.with_attachment(editor.attachments(branch), MdKind::LOOP, hints));
+}

@@ -20,7 +20,7 @@ pub use assumptions::{Assumptions, Relation};
 pub use bits::{KnownBits, low_mask, odd_inverse, sign_bit, to_signed};
 pub use effects::{CallAttrs, Effects, is_plain_access, is_speculatable};
 pub use facts::{Facts, tracked_width};
-pub use induction::{CountedExit, Induction, Loop};
+pub use induction::{CountedExit, Induction, Loop, add_hints};
 pub use machine::{Machine, VectorSupport};
 pub use order::decide_order;
 pub use range::Range;

@@ -13,6 +13,7 @@ mod unswitch;
 mod walk;
 
 use limpid_analysis::Loop;
+pub(crate) use limpid_analysis::add_hints;
 use limpid_ir::*;
 
 pub(crate) use carry::carry_stored_values;
@@ -74,17 +75,6 @@ pub(crate) fn for_each_loop(editor: &mut Editor<'_>, mut visit: impl FnMut(&mut 
         }
     }
     is_stale.contains(&true)
-}
-
-/// Gives the loop that `latch` closes these hints besides its own.
-pub(crate) fn add_hints(editor: &mut Editor<'_>, latch: Block, names: &[&str]) {
-    let (cx, branch) = (editor.cx, editor.terminator(latch));
-    let tuple = |operands: Vec<Option<Md>>| Some(cx.intern_metadata(Metadata::Node(Node::tuple(operands))));
-    let old = cx.attachment(editor.attachments(branch), MdKind::LOOP).and_then(|md| cx.node(md));
-    let new = names.iter().map(|name| tuple(vec![Some(cx.intern_metadata(Metadata::String(name.as_bytes().into())))]));
-    let hints =
-        tuple([None].into_iter().chain(old.into_iter().flat_map(|old| old.operands().skip(1))).chain(new).collect());
-    editor.set_attachments(branch, cx.with_attachment(editor.attachments(branch), MdKind::LOOP, hints));
 }
 
 /// Adds a phi to the header that starts as `start`. Its value for the next iteration is the caller's to set.

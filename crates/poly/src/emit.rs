@@ -5,7 +5,7 @@ mod debug;
 mod memory;
 mod statement;
 
-use limpid_analysis::is_speculatable;
+use limpid_analysis::{add_hints, is_speculatable};
 use limpid_ir::*;
 use rustc_hash::FxHashMap;
 
@@ -90,10 +90,7 @@ pub fn install(editor: &mut Editor<'_>, scop: &Scop, checks: &[Check], trees: &[
     }
     // Where nothing but a degenerate size can lead to the original, it is not worth any more code.
     if !checks.iter().any(|check| matches!(check, Check::Apart(..) | Check::OneOf(_))) {
-        scop.region
-            .loops
-            .iter()
-            .for_each(|shape| set_hints(editor, editor.terminator(shape.back.from), Treatment::Finished));
+        scop.region.loops.iter().for_each(|shape| add_hints(editor, shape.back.from, hints(Treatment::Finished)));
     }
     checks.iter().filter(|check| !matches!(check, Check::Hoist(_))).count()
 }
@@ -115,21 +112,14 @@ fn uses_after(editor: &Editor<'_>, scop: &Scop) -> Vec<Outgoing> {
     scop.arrays.iter().enumerate().filter_map(outgoing).collect()
 }
 
-fn set_hints(editor: &mut Editor<'_>, branch: Inst, treatment: Treatment) {
-    let names: &[&str] = match treatment {
+fn hints(treatment: Treatment) -> &'static [&'static str] {
+    match treatment {
         Treatment::Ordinary => &["llvm.loop.mustprogress"],
         Treatment::Parallel | Treatment::Aligned(_) => &["llvm.loop.mustprogress", "limpid.loop.parallel"],
         Treatment::Finished => {
             &["llvm.loop.mustprogress", "llvm.loop.isvectorized", "llvm.loop.unroll.runtime.disable"]
         }
-    };
-    let cx = editor.cx;
-    let hint = |name: &&str| {
-        let name = cx.intern_metadata(Metadata::String(name.as_bytes().into()));
-        Some(cx.intern_metadata(Metadata::Node(Node::tuple([Some(name)]))))
-    };
-    let hints = cx.intern_metadata(Metadata::Node(Node::tuple([None].into_iter().chain(names.iter().map(hint)))));
-    editor.set_attachments(branch, cx.with_attachment(editor.attachments(branch), MdKind::LOOP, Some(hints)));
+    }
 }
 
 impl Emitter<'_, '_> {
@@ -362,8 +352,9 @@ impl Emitter<'_, '_> {
         let next =
             Value::from(self.code.here(Op::Add, Type::I64, Flags::NSW, &[value, self.code.number(the_loop.step)]));
         let goes_on = self.code.here(Op::ICmp(IntPredicate::Slt), Type::I1, Flags::empty(), &[next, upper]);
-        let branch = self.code.finish_block(Op::CondBr, &[goes_on.into()], &[header, after]);
-        set_hints(self.code.editor, branch, treatment);
+        self.code.finish_block(Op::CondBr, &[goes_on.into()], &[header, after]);
+        let latch = self.code.block();
+        add_hints(self.code.editor, latch, hints(treatment));
         self.code.editor.set_operand(counter, 1, next);
         self.code.values.remove(&the_loop.var);
         self.code.leave();
