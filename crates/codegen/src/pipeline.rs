@@ -15,13 +15,8 @@ use crate::{
 };
 
 /// Attributes that ask for code which limpid does not generate.
-const REFUSED_FLAGS: &[AttrKind] = &[
-    AttrKind::SafeStack,
-    AttrKind::ShadowCallStack,
-    AttrKind::SpeculativeLoadHardening,
-    AttrKind::FnRetThunkExtern,
-    AttrKind::PresplitCoroutine,
-];
+const REFUSED_FLAGS: &[AttrKind] =
+    &[AttrKind::SafeStack, AttrKind::ShadowCallStack, AttrKind::SpeculativeLoadHardening, AttrKind::FnRetThunkExtern];
 const REFUSED_STRINGS: &[&str] = &[
     "instrument-function-entry",
     "instrument-function-entry-inlined",
@@ -141,6 +136,11 @@ pub(crate) fn lower<'a>(
 
 fn refuse_attributes(cx: &ir::Context, global: Global) -> Result<(), Error> {
     let (attrs, header) = (&cx.function_attrs(global).function, cx.global(global).as_function());
+    if attrs.has(AttrKind::PresplitCoroutine) {
+        return Err(Error::new(
+            "this coroutine is not split: the optimizer splits only those of C++'s kind, without alloca or label addresses",
+        ));
+    }
     let flag = REFUSED_FLAGS.iter().find(|&&kind| attrs.has(kind)).map(|kind| kind.name());
     let string = || REFUSED_STRINGS.iter().copied().find(|key| attrs.string(key).is_some());
     let patchable = || {

@@ -43,6 +43,18 @@ fn autoconf() {
 }
 
 #[test]
+fn the_cc_crate() {
+    let (sandbox, triple) = (project(), format!("{}-unknown-linux-gnu", std::env::consts::ARCH));
+    for (driver, source) in [(crate::sandbox::LIMPIDCC, "add.c"), (env!("CARGO_BIN_EXE_limpidcxx"), "parse.cpp")] {
+        let mut build = cc::Build::new();
+        build.compiler(driver).cpp(source != "add.c").target(&triple).host(&triple).opt_level(2).debug(true);
+        build.cargo_metadata(false).out_dir(sandbox.path("")).file(sandbox.path(source)).compile(&source[..3]);
+        assert!(build.get_compiler().is_like_clang());
+    }
+    build_answer(&sandbox, "$CXX -x c main.c -x none libadd.a libpar.a -o main", "./main");
+}
+
+#[test]
 fn fortran_modules_compile_one_by_one() {
     let build =
         "mkdir m && limpidfc -O2 -c numbers.f90 -J m && limpidfc -flto -c -Im triple.f90 && limpidfc *.o -o main";

@@ -63,7 +63,11 @@ pub(super) fn prepare(editor: &mut Editor<'_>) -> bool {
         _ => false,
     };
     let has_labels = editor.blocks().any(|block| editor.address_label(block).is_some());
+    // Memory from `alloca` would not survive a suspension.
+    let insts = editor.blocks().flat_map(|block| editor.insts(block));
+    let slot_count = insts.filter(|&inst| matches!(editor.op(inst), Op::Alloca(..))).count();
     calls(editor.cx, editor).iter().all(is_known)
+        && slot_count == static_slots(editor.cx, editor).count()
         && !has_labels
         && find(editor, b"id").len() == 1
         && find(editor, b"begin").len() == 1
