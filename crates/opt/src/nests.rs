@@ -1,12 +1,14 @@
 //! Runs the polyhedral optimizer, and tidies what it writes.
 
 mod threads;
+mod updates;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use limpid_ir::*;
 pub use limpid_poly::{Names, Outcome, Remark, print_delicm, print_scops};
 pub(crate) use threads::outline_threads;
+pub(crate) use updates::make_updates_unconditional;
 
 use crate::Options;
 

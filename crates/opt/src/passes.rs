@@ -32,6 +32,7 @@ function_passes! {
     DCE "dce" dead_code::remove_dead_code,
     DSE "dse" dead_stores::remove_dead_stores,
     THREAD "jump-threading" jump_threading::thread_jumps,
+    UPDATES "unconditional-updates" crate::nests::make_updates_unconditional,
     NESTS "loop-nests" crate::nests::optimize_nests [options],
     PROPAGATE "sccp" crate::propagate::propagate,
     ELIDE_COPIES "memcpyopt" crate::copy_elision::elide_copies,

@@ -105,6 +105,9 @@ fn reorder_nests(editor: &mut Editor<'_>, runner: &Runner<'_>, pass: Pass) -> bo
 
 /// Returns the count of edits after value numbering.
 fn prepare_for_loops(editor: &mut Editor<'_>, runner: &Runner<'_>) -> usize {
+    if runner.options.level == Level::O3 {
+        runner.run(editor, &[UPDATES]);
+    }
     runner.run(editor, &[SLOT_VALUES, GVN]);
     let after_numbering = editor.edit_count();
     runner.run(editor, &[TRAMPOLINES, SROA, CLEAN_CFG]);

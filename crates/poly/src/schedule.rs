@@ -189,6 +189,7 @@ impl Scheduler<'_> {
                 Self::tile_time,
                 Self::tile_transposition,
                 Self::interchange,
+                Self::untie,
                 Self::overlap_recurrences,
                 Self::free_middle_loop,
                 Self::descend,

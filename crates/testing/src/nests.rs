@@ -105,6 +105,7 @@ impl Nest {
             _ if self.is_stencil => self.stencil(),
             0 | 1 => self.contraction(),
             2 if self.one_in(3) => self.convolution(),
+            4 if self.one_in(6) => self.scatter(),
             3 if self.one_in(4) => self.running_index(),
             2 => self.sweep() + &self.sweep(),
             _ => self.any_loop(3),
@@ -214,6 +215,9 @@ impl Nest {
     fn update(&mut self, target: &str, value: &str) -> String {
         match self.rng.u8(..6) {
             0 => format!("{target} = {value};\n"),
+            3 | 4 if self.takes_maxima => {
+                format!("{{ {} new = {value}; if (new > {target}) {target} = new; }}\n", self.element)
+            }
             _ if self.takes_maxima => format!("{target} = {target} > {value} ? {target} : {value};\n"),
             1 | 2 => format!("{target} += {value};\n"),
             _ => format!("{target} = {};\n", self.combine(target, value)),
@@ -370,6 +374,21 @@ impl Nest {
         } else {
             format!("int next = 0;\n{loops}total = next;\n")
         }
+    }
+
+    /// Like a product of polynomials.
+    fn scatter(&mut self) -> String {
+        self.any_range(6, |nest| {
+            nest.any_range(6, |nest| {
+                let [i, j] = [0, 1].map(|depth| nest.counters[depth].clone());
+                let column = nest.pick(&[format!("{i} + {j}"), format!("row + {j} - {i}")]);
+                let (target, left, right) =
+                    (nest.at("c", "0", &column), nest.at("a", "0", &i), nest.any_element(&["b", "b", "c"]));
+                let right = if nest.one_in(4) { right } else { nest.at("b", "1", &j) };
+                let term = nest.combine(&left, &right);
+                nest.update(&target, &term)
+            })
+        })
     }
 
     /// A window that slides along rows, and is cut off at their ends.

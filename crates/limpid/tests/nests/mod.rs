@@ -73,6 +73,18 @@ fn each_kind_of_nest_gets_its_transformation() {
 }
 
 #[test]
+fn common_idioms_are_seen_through() {
+    let source = include_str!("idioms.c");
+    let sandbox = Sandbox::with_files(&[("idioms.c", source)]);
+    sandbox.succeed(&format!("{BITCODE} {FOR_AVX2} idioms.c"));
+    for function in source.lines().filter_map(|line| Some(line.strip_prefix("void ")?.split_once('(')?.0)) {
+        let report = sandbox.succeed(&format!("limpid explain loops idioms.bc --format json --function {function}"));
+        let mut kinds = report.lines().filter_map(|line| line.trim().strip_prefix("\"kind\": \"")?.split('"').next());
+        assert!(kinds.any(|kind| function.starts_with(&kind.replace('-', "_"))), "{function}: {report}");
+    }
+}
+
+#[test]
 fn an_obstacle_comes_with_its_line_and_advice() {
     let source = "void log_it(int);\nvoid f(int n, double a[n][n]) {\n  for (int j = 0; j < n; j++)\n    \
         for (int i = 0; i < n; i++) {\n      a[i][j] = 0;\n      log_it(i);\n    }\n}\n";

@@ -397,3 +397,73 @@ body:
 exit:
   ret void
 }
+
+;; an update of what was stored before needs no branch: unconditional-updates
+; has: select i1 %less, i32 %x, i32 %old
+declare void @unlock()
+define void @f(ptr %a, i32 %x, i1 %again) {
+entry:
+  br label %loop
+loop:
+  %p = getelementptr i8, ptr %a, i32 %x
+  store i32 9, ptr %p
+  br label %test
+test:
+  %old = load i32, ptr %p
+  %less = icmp slt i32 %x, %old
+  br i1 %less, label %update, label %next
+update:
+  store i32 %x, ptr %p
+  br label %next
+next:
+  br i1 %again, label %loop, label %exit
+exit:
+  ret void
+}
+
+;; an update of what was only read keeps its branch: unconditional-updates
+; lacks: select
+declare void @unlock()
+define void @f(ptr %a, i32 %x, i1 %again) {
+entry:
+  br label %loop
+loop:
+  %p = getelementptr i8, ptr %a, i32 %x
+  %seen = load i32, ptr %p
+  br label %test
+test:
+  %old = load i32, ptr %p
+  %less = icmp slt i32 %x, %old
+  br i1 %less, label %update, label %next
+update:
+  store i32 %x, ptr %p
+  br label %next
+next:
+  br i1 %again, label %loop, label %exit
+exit:
+  ret void
+}
+
+;; an update after a call keeps its branch: unconditional-updates
+; lacks: select
+declare void @unlock()
+define void @f(ptr %a, i32 %x, i1 %again) {
+entry:
+  br label %loop
+loop:
+  %p = getelementptr i8, ptr %a, i32 %x
+  store i32 9, ptr %p
+  call void @unlock()
+  br label %test
+test:
+  %old = load i32, ptr %p
+  %less = icmp slt i32 %x, %old
+  br i1 %less, label %update, label %next
+update:
+  store i32 %x, ptr %p
+  br label %next
+next:
+  br i1 %again, label %loop, label %exit
+exit:
+  ret void
+}

@@ -6,7 +6,7 @@
 //! the domain is computed whole on repeated operands, and only its real elements are written back.
 
 use limpid_analysis::is_speculatable;
-use limpid_ir::Type;
+use limpid_ir::{Op, Type};
 use limpid_presburger::{Affine, Constraint, Kind, System, Var};
 
 use super::group::{Group, Piece};
@@ -226,8 +226,15 @@ impl Scheduler<'_> {
         let (width, registers) = (self.vector_width([&statement]), i64::from(self.machine.vector_registers));
         let vectors = if registers > 16 { 3 } else { 2 };
         let is_one_operation = mixed.len() == 2 && self.machine.has_fma;
-        let spare =
-            registers - column_count * vectors - (packed.len() as i64 - column_count) - i64::from(!is_one_operation);
+        // An operation that the machine lacks is made of several, with registers for their results.
+        let (editor, cx) = (self.editor, self.editor.cx);
+        let is_emulated = |&node: &NodeId| {
+            let Node::Operation(inst, _) = statement.nodes[node] else { return false };
+            let vector = cx.vector_type(editor.ty(inst), width as u32);
+            editor.op(inst) == Op::Mul && !self.machine.supports(cx, Op::Mul, vector, vector)
+        };
+        let temporaries = if mixed.iter().any(is_emulated) { 2 * vectors + 3 } else { i64::from(!is_one_operation) };
+        let spare = registers - column_count * vectors - (packed.len() as i64 - column_count) - temporaries;
         let (rows, columns) =
             ((spare / vectors).clamp(2, 8).min(piece.extent(axes.row).unwrap_or(i64::MAX)), vectors * width);
         let depth = piece.extent(axes.depth).map_or(MAX_DEPTH, |extent| balanced(extent, MAX_DEPTH));

@@ -4,7 +4,7 @@
 //! original order. It is narrowed as loops are chosen, and dropped once those loops have put all its pairs in order.
 
 use limpid_ir::{Function, Intrinsic, Op, Type};
-use limpid_presburger::{Affine, Budget, Constraint, Kind, System, Var};
+use limpid_presburger::{Affine, Budget, Constraint, Int, Kind, System, Var};
 
 use crate::obstacle::Result;
 use crate::scop::{ArrayId, Element, LoopId, Node, NodeId, Scop, Statement, StatementId};
@@ -41,12 +41,16 @@ impl Piece {
             return self.domain.add(constraint.clone());
         };
         let value = &constraint.expr.without(var) * -constraint.expr.sign_of(var);
-        self.domain.substitute(var, &value);
         self.free.retain(|&other| other != var);
+        self.substitute(var, &value);
+    }
+
+    fn substitute(&mut self, var: Var, value: &Affine) {
+        self.domain.substitute(var, value);
         let subscripts = self.elements.iter_mut().flat_map(|element| element.subscripts.iter_mut().flatten());
         subscripts
             .chain(self.iterators.iter_mut().map(|entry| &mut entry.1))
-            .for_each(|expr| expr.substitute(var, &value));
+            .for_each(|expr| expr.substitute(var, value));
     }
 
     /// A constant that the number of values of `var` cannot exceed, if two of its bounds give one.
@@ -153,7 +157,31 @@ impl Group {
                 elements: statement.accesses().map(|access| expanded(&access.element)).collect(),
             }));
         }
-        Group { pieces, dependences: Vec::new(), context: System::default() }
+        let mut group = Group { pieces, dependences: Vec::new(), context: System::default() };
+        group.count_by_target();
+        group
+    }
+
+    /// Where a loop of one statement updates `c[i + j]`, lets it count that subscript instead of `j`, which turns the
+    /// outer loop into a sum. Adding outer iterators to an inner one keeps the order of all instances.
+    fn count_by_target(&mut self) {
+        for index in 0..self.pieces.len() {
+            let piece = &self.pieces[index];
+            let (&[.., outer, inner], Some(last)) = (&piece.free[..], piece.written().subscripts().last()) else {
+                continue;
+            };
+            let is_alone = self.pieces.iter().filter(|other| other.free.contains(&inner)).count() == 1;
+            let is_sum = [outer, inner].iter().all(|&var| last.coefficient(var).is_some_and(Int::is_unit));
+            let leading = &piece.written().subscripts()[..piece.written().subscripts().len() - 1];
+            if is_alone
+                && is_sum
+                && piece.reads().contains(piece.written())
+                && !leading.iter().any(|subscript| subscript.mentions(outer))
+            {
+                let old = &Affine::from(inner) - &(&Affine::from(outer) * (last.sign_of(outer) * last.sign_of(inner)));
+                self.pieces[index].substitute(inner, &old);
+            }
+        }
     }
 
     pub fn find_dependences(&mut self, scop: &Scop, func: &Function, budget: &Budget) -> Result<()> {

@@ -60,7 +60,9 @@ impl Scheduler<'_> {
             // What stays put in the loop that would be innermost costs nothing.
             let innermost = others(main, var).pop()?;
             let (adjacent, strided) = count_motions(accesses.iter().filter(|access| access.0.mentions(innermost)), var);
-            (adjacent > strided && main.is_longer_than(var, 3)).then(|| adjacent - strided)
+            let (cold_adjacent, cold_strided) = count_motions(&accesses, var);
+            let is_contiguous = adjacent > strided || (strided == 0 && cold_adjacent > cold_strided);
+            (is_contiguous && main.is_longer_than(var, 3)).then(|| adjacent - strided)
         };
         let mut ranked: Vec<(usize, Var)> = main.free.iter().filter_map(|&var| Some((merit(var)?, var))).collect();
         ranked.sort_unstable();
@@ -124,7 +126,7 @@ impl Scheduler<'_> {
                 && main.is_longer_than(innermost, 2 * STREAMS)
                 && main.is_longer_than(lane, CHAINS * width)
             {
-                if let Some(plan) = self.expand_along(group, lane, &row)? {
+                if let Some(plan) = self.expand_along(group, lane, &row, EXPANDED_LENGTH)? {
                     return Ok(Some(plan));
                 }
                 if let Some(order) = self.legal_row(group, innermost)? {
@@ -153,12 +155,15 @@ impl Scheduler<'_> {
                 .map(|var| Level { var, shapes: &rows })
                 .into_iter()
                 .chain([Level { var: lane, shapes: &shapes }]);
+            // The corners of a triangle run in order, where the original inner loop would have been vectorized.
+            let has_corners = main.free.last() == Some(&lane) && !couplings(&main.domain, lane).is_empty();
+            let least = if has_corners { 3 * CHAINS * width / 2 } else { width - 1 };
             let plan = self.jam(group, &levels.collect::<Vec<_>>())?;
             return self.noted_if_long(
                 plan,
                 group,
                 Change::OuterVectorized { lanes: vectors * width, width },
-                &[(lane, width - 1)],
+                &[(lane, least)],
             );
         }
         Ok(None)
@@ -209,17 +214,27 @@ impl Scheduler<'_> {
         Ok(Some(trees))
     }
 
-    /// Frees the scalars that are private to a parallel loop, by giving them room for a block of its iterations.
-    fn expand_along(&mut self, group: &Group, var: Var, row: &Row) -> Plan {
+    /// Frees the scalars that are private to a loop with a legal row, by giving them room for a block of its iterations.
+    fn expand_along(&mut self, group: &Group, var: Var, row: &Row, most: i64) -> Plan {
         if !group.ties(self.scop).iter().any(|tie| tie.iterators == [var]) {
             return Ok(None);
         }
-        let size = group.pieces[group.main()].extent(var).map_or(EXPANDED_LENGTH, |extent| extent.min(EXPANDED_LENGTH));
+        let size = group.pieces[group.main()].extent(var).map_or(most, |extent| extent.min(most));
         let plan = self.tile(group, row, size, |this, mut block, start| {
             this.expand(&mut block, &[(var, start, size)]);
             this.improve(&block)
         })?;
         self.noted(plan, group, Change::Expanded)
+    }
+
+    /// Where only scalars hold several inner loops together, lets each of those loops have its own few rows at a time.
+    pub(super) fn untie(&mut self, group: &Group) -> Plan {
+        let main = &group.pieces[group.main()];
+        let has_sibling = group.pieces.iter().any(|piece| piece.free.len() > 1 && piece.free[1] != main.free[1]);
+        match self.shared_row(group, main.free[0]).filter(|_| has_sibling) {
+            Some(row) if self.is_legal(group, &row)? => self.expand_along(group, main.free[0], &row, STREAMS),
+            _ => Ok(None),
+        }
     }
 
     /// Moves inwards a loop that walks along rows, where the innermost one walks down columns or cannot be vectorized.
@@ -241,11 +256,16 @@ impl Scheduler<'_> {
             return Ok(None);
         }
         if let Some(row) = self.parallel_row(group, best)?
-            && let Some(plan) = self.expand_along(group, best, &row)?
+            && let Some(plan) = self.expand_along(group, best, &row, EXPANDED_LENGTH)?
         {
             return Ok(Some(plan));
         }
-        let Some(row) = self.legal_row(group, next)? else { return Ok(None) };
+        let backwards = self.shared_row(group, next).map(|row| row.iter().map(|value| -value).collect());
+        let row = match (self.legal_row(group, next)?, backwards) {
+            (Some(row), _) => row,
+            (None, Some(row)) if self.is_legal(group, &row)? => row,
+            _ => return Ok(None),
+        };
         let plan = self.fix(group, &row, |this, body| this.distribute(&body).map(Some))?;
         self.noted(plan, group, Change::Interchanged)
     }
