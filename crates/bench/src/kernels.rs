@@ -1,7 +1,8 @@
 //! Numerical kernels, built from the same bitcode by clang, by clang with Polly, and by limpid.
 //!
 //! A kernel is one C, Fortran or Rust file in `kernels`. Its first line says how to call it:
-//! `// call NAME(int n, double 1.5, double[n*n], dominant double[n*n]) with n = 1000`. C also sees `n` as the macro `N`.
+//! `// call NAME(int n, double 1.5, double[n*n], dominant double[n*n]) with n = 1000`.
+//! C also sees `n` as the macro `N`.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};

@@ -349,7 +349,12 @@ impl Builder<'_> {
 
     fn require(&mut self, needs: Vec<Polynomial>, domain: &Set) {
         for value in needs {
-            let is_same = |known: &Precondition| matches!(known, Precondition::NonNegative { value: old, throughout } if *old == value && throughout.parts() == domain.parts());
+            let is_same = |known: &Precondition| match known {
+                Precondition::NonNegative { value: old, throughout } => {
+                    *old == value && throughout.parts() == domain.parts()
+                }
+                _ => false,
+            };
             if !self.scop.preconditions.iter().any(is_same) {
                 self.scop.preconditions.push(Precondition::NonNegative { value, throughout: domain.clone() });
             }

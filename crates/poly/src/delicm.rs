@@ -12,7 +12,7 @@ use crate::obstacle::Result;
 use crate::scop::*;
 use crate::vars;
 
-/// Which values the element is known to hold: a bit for each scalar of a mapping, then for some fixed values, and [`OWN`].
+/// Which values the element is known to hold: a bit for each mapped scalar, each [`Source`] and [`OWN`].
 type Contents = u64;
 /// The value that the element has in the original program.
 const OWN: Contents = 1 << 63;

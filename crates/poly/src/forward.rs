@@ -209,7 +209,8 @@ fn append(target: &mut Statement, source: &Statement, node: &Node, moved: &[Node
         }
         Node::Read(read) => {
             let access = &source.reads[*read];
-            let is_same = |node: &Node| matches!(node, Node::Read(old) if (&target.reads[*old].element, target.reads[*old].ty) == (&access.element, access.ty));
+            let is_alike = |old: &Access| (&old.element, old.ty) == (&access.element, access.ty);
+            let is_same = |node: &Node| matches!(node, Node::Read(old) if is_alike(&target.reads[*old]));
             if let Some(same) = target.nodes.iter().position(is_same).filter(|_| access.address.is_none()) {
                 return same;
             }

@@ -25,6 +25,13 @@ __attribute__((noinline)) void two_sums(int n, unsigned a[][N], unsigned b[][N],
         }
 }
 
+// After an interchange the two statements share the loop over j, but only the loop over k orders them.
+__attribute__((noinline)) void crossed_order(int n, unsigned a[][N], unsigned b[][N], unsigned c[][N]) {
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++)
+            for (int k = 0; k < n; k++) c[i][j] += a[k][i] * 3 + b[k][j], b[N - 1 - k][N - 1 - k] = b[j][k];
+}
+
 // The bounds come from memory that the nest may overwrite.
 __attribute__((noinline)) void bounds_in_memory(const unsigned *n, unsigned a[][N], unsigned c[][N]) {
     for (unsigned j = 0; j < *n; j++)
@@ -62,6 +69,7 @@ __attribute__((noinline)) void checked(int n, int length, unsigned a[][N], unsig
 int main(void) {
     for (int i = 0; i < N * N; i++) a[i / N][i % N] = i * 2654435761u >> 7, b[i / N][i % N] = i * 40503u;
     two_sums(N - 1, a, b, c), report("two sums");
+    crossed_order(N - 2, a, b, c), report("crossed order");
     c[3][5] = 40, bounds_in_memory(&c[3][5], a, c), report("bounds in the target");
     bounds_in_memory(&(unsigned){40}, a, c), report("bounds elsewhere");
     overlapping_rows(40, 39, c[0]), report("overlapping rows");

@@ -32,7 +32,7 @@ fn failed_checks_lead_to_the_original_code() {
     let sandbox = Sandbox::with_files(&[("cases.c", include_str!("cases.c"))]);
     assert_same_output(&sandbox, "cases.c", &["", "-march=native", "-fparallel-loops -g"]);
     sandbox.succeed(&format!("{BITCODE} cases.c"));
-    for function in ["two_sums", "bounds_in_memory", "overlapping_rows", "roots", "checked"] {
+    for function in ["two_sums", "crossed_order", "bounds_in_memory", "overlapping_rows", "roots", "checked"] {
         let report = sandbox.succeed(&format!("limpid explain loops cases.bc --function {function}"));
         assert!(report.contains("runs as written"), "{report}");
     }

@@ -28,7 +28,7 @@ struct Range {
 }
 
 /// The operation and operands of `value`, looking through the phi of an inner loop that only passes it on.
-fn definition<'f>(func: &'f Function, value: Value) -> Option<(Op, &'f [Value])> {
+fn definition(func: &Function, value: Value) -> Option<(Op, &[Value])> {
     const MAX_PHIS: usize = 8;
     let passed_on = |phi: &Inst| match (func.op(*phi), func.operands(*phi)) {
         (Op::Phi, &[first, second]) if first == (*phi).into() || second == (*phi).into() => {

@@ -26,8 +26,9 @@ struct Shared {
 }
 
 fn calls(editor: &Editor<'_>, inst: Inst, marker: &[u8]) -> bool {
+    let callee = || editor.cx.constant(editor.operand(inst, 0));
     matches!(editor.op(inst), Op::Call(..))
-        && matches!(editor.cx.constant(editor.operand(inst, 0)), Some(Constant::External { name, .. }) if name == marker)
+        && matches!(callee(), Some(Constant::External { name, .. }) if name == marker)
 }
 
 /// Puts the first shared loop in blocks of its own.

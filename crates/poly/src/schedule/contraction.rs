@@ -136,7 +136,7 @@ impl Scheduler<'_> {
         if !piece.is_longer_than(depth, 2 * COUPLED_DEPTH) {
             return Ok(None);
         }
-        // In a factorization the range of `k` depends on `i` and `j`. Within a block of `k`, most instances have it all.
+        // In a factorization the range of `k` depends on `i` and `j`. Most of their values have all of a block.
         let Some(order) = self.legal_row(group, depth)? else { return Ok(None) };
         let plan = self.tile(group, &order, COUPLED_DEPTH, |this, block, start| {
             let is_contraction: Vec<bool> = block.pieces.iter().map(|piece| this.find_axes(piece).is_some()).collect();

@@ -363,7 +363,10 @@ fn extremum(statement: &Statement, func: &Function) -> Option<(Intrinsic, Type)>
         return None;
     };
     let Op::Call(which @ (SMax | SMin | UMax | UMin), _) = func.op(*inst) else { return None };
-    let is_old = |node: &&NodeId| matches!(statement.nodes[**node], Node::Read(read) if statement.reads[read].element == target.element);
+    let is_old = |node: &&NodeId| match statement.nodes[**node] {
+        Node::Read(read) => statement.reads[read].element == target.element,
+        _ => false,
+    };
     let uses = (0..statement.nodes.len()).flat_map(|node| statement.operands(node)).filter(is_old).count();
     let is_plain =
         statement.guards.is_empty() && target.address.is_none() && target.element.width == 1 && target.origin.is_some();

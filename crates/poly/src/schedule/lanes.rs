@@ -67,7 +67,7 @@ impl Scheduler<'_> {
         Ok(Some(Tree::guarded(span.guards, trees)))
     }
 
-    /// Splits each piece into the instances for which all of a block of `size` values of `row` lie in the piece, and the
+    /// Splits each piece into the instances for which all of a block of `size` values of `row` lie in it, and the
     /// others. Only constraints that are `relevant` count. Says of each new piece whether it is of the first kind.
     pub(super) fn split_whole(
         &self,

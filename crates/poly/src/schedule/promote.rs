@@ -22,8 +22,8 @@ pub fn choose(tree: &mut Tree, scop: &Scop, outer: &[Access], is_in_lanes: bool,
 }
 
 fn recurrences(the_loop: &Loop, scop: &Scop) -> Vec<(Access, Element)> {
-    let statement = |tree| if let &Tree::Run(ref instance) = tree { Some(&instance.statement) } else { None };
-    let statements: Vec<&Statement> = the_loop.body.iter().map(statement).collect::<Option<_>>().unwrap_or_default();
+    let body = the_loop.body.iter().map(|tree| if let Tree::Run(run) = tree { Some(&run.statement) } else { None });
+    let statements: Vec<&Statement> = body.collect::<Option<_>>().unwrap_or_default();
     let (previous, mut found) = (Affine::from(the_loop.var) - the_loop.step, Vec::<(Access, Element)>::new());
     let sure = || statements.iter().filter(|statement| statement.guards.is_empty());
     for write in sure().map(|statement| &statement.write).filter(|write| write.address.is_none()) {

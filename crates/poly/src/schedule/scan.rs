@@ -165,18 +165,21 @@ impl Scheduler<'_> {
         let loop_of = |index: &usize| group.pieces[*index].iterators.get(depth).map(|entry| entry.0);
         let mut trees = Vec::new();
         for run in (0..group.pieces.len()).collect::<Vec<_>>().chunk_by(|left, right| loop_of(left) == loop_of(right)) {
-            let Some(iterator) = loop_of(&run[0]) else {
+            if loop_of(&run[0]).is_none() {
                 trees.extend(self.run_all(&group.select(run))?);
                 continue;
-            };
+            }
             let inside = group.select(run);
             let row: Row = inside.pieces.iter().map(|piece| piece.iterators[depth].1.clone()).collect();
             if row.iter().all(|value| *value == row[0]) && !row[0].vars().any(vars::is_iterator) {
                 trees.extend(self.in_order_from(&inside, depth + 1, carried)?);
                 continue;
             }
-            let is_parallel = inside.depth() <= 1
-                && inside.pieces.iter().all(|piece| !carried.contains(&(iterator, piece.statement)));
+            // A dependence that an inner loop carries may run against the order of the pieces.
+            let carries = |piece: &Piece| {
+                piece.iterators[depth..].iter().any(|entry| carried.contains(&(entry.0, piece.statement)))
+            };
+            let is_parallel = inside.depth() <= 1 && !inside.pieces.iter().any(carries);
             for chosen in self.separable(&inside, is_parallel)? {
                 let row = chosen.iter().map(|&piece| row[piece].clone()).collect();
                 let body = |this: &mut Self, body| this.in_order_from(&body, depth + 1, carried).map(Some);

@@ -169,7 +169,7 @@ impl Scheduler<'_> {
         Ok(None)
     }
 
-    /// Where a window is cut off at the ends of a parallel loop, runs the ends apart from the values that have it whole.
+    /// Where a window is cut off at the ends of a parallel loop, runs the ends apart from the middle.
     fn peel_borders(&mut self, group: &Group, lane: Var, row: &Row) -> Plan {
         let main = &group.pieces[group.main()];
         let own_bounds: Vec<Constraint> =
@@ -214,7 +214,7 @@ impl Scheduler<'_> {
         Ok(Some(trees))
     }
 
-    /// Frees the scalars that are private to a loop with a legal row, by giving them room for a block of its iterations.
+    /// Frees the scalars that are private to a loop with a legal row, with room for a block of its iterations.
     fn expand_along(&mut self, group: &Group, var: Var, row: &Row, most: i64) -> Plan {
         if !group.ties(self.scop).iter().any(|tie| tie.iterators == [var]) {
             return Ok(None);
@@ -379,7 +379,7 @@ impl Scheduler<'_> {
         )
     }
 
-    /// For a sum in two serial loops: puts that one outermost which leaves the other parallel, so that sums can overlap.
+    /// For a sum in two serial loops: puts outermost the one that leaves the other parallel, so sums can overlap.
     pub(super) fn free_middle_loop(&mut self, group: &Group) -> Plan {
         let main = &group.pieces[group.main()];
         let &[first, second, innermost] = &main.free[..] else { return Ok(None) };
