@@ -19,6 +19,7 @@
 //! # Ok::<(), anyhow::Error>(())
 //! ```
 
+mod allocator;
 pub mod cargo;
 mod cleanup;
 pub mod commands;
@@ -35,6 +36,7 @@ mod reports;
 mod reproducer;
 mod target;
 
+pub use allocator::Allocator;
 pub use diagnostic::SourceError;
 pub use input::Input;
 pub use limpid_bitcode::write as to_bitcode;

@@ -222,10 +222,11 @@ impl Callees<'_> {
             }
             Heat::Cold => 4,
             _ if self.level == Level::O1 && !is_hinted => 16,
-            Heat::InLoop if is_hinted || self.level == Level::O3 => 100,
+            Heat::InLoop if is_hinted => 100,
             _ if is_hinted => 65,
+            Heat::InLoop if self.level == Level::O3 => 80,
             Heat::InLoop => 55,
-            Heat::Plain if self.level == Level::O3 => 45,
+            Heat::Plain if self.level == Level::O3 => 33,
             Heat::Plain => 28,
         }
     }

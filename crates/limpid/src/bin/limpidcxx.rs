@@ -1,5 +1,8 @@
 //! The `limpidcxx` command.
 
+#[global_allocator]
+static ALLOCATOR: limpid::Allocator = limpid::Allocator;
+
 fn main() -> std::process::ExitCode {
     limpid::driver::main(limpid::driver::Language::Cxx)
 }

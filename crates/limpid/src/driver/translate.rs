@@ -137,6 +137,8 @@ impl<'a> Translation<'a> {
             job.arguments.iter().rev().find_map(|argument| parse_level(argument.to_str()?.strip_prefix("-O")?).ok());
         let mut settings = Settings::for_command(level.unwrap_or(Level::O0));
         settings.optimizer.parallel_loops = job.arguments.iter().any(|argument| argument == super::PARALLEL_LOOPS);
+        settings.optimizer.keeps_loops_scalar = !job.has("-vectorize-loops");
+        settings.optimizer.keeps_straight_code_scalar = !job.has("-vectorize-slp");
         let code = &mut settings.code;
         code.assembly = self.product == Product::Assembly;
         code.function_sections = job.has("-ffunction-sections");

@@ -96,11 +96,18 @@ impl Accesses {
     fn unmask_loads(&mut self, editor: &Editor<'_>) -> Result<(), Refusal> {
         for index in 0..self.all.len() {
             let own = &self.all[index];
-            let covers = |other: &Access| !other.is_masked && other.pointer == own.pointer && other.size >= own.size;
+            let covers = |other: &&Access| {
+                let is_same =
+                    other.pointer == own.pointer || (other.is_parallel_to(own) && other.motion() == own.motion());
+                !other.is_masked && is_same && other.size >= own.size
+            };
             let is_safe =
                 || limpid_analysis::is_dereferenceable(editor.cx, editor, own.pointer, own.size as u64, Align::ONE);
-            if !own.writes && own.is_masked && (self.all.iter().any(covers) || is_safe()) {
-                self.all[index].is_masked = false;
+            // The load's own address may have wrapped in a lane that skips it.
+            let safe =
+                || self.all.iter().find(covers).map(|other| other.pointer).or_else(|| is_safe().then_some(own.pointer));
+            if let Some(pointer) = (!own.writes && own.is_masked).then(safe).flatten() {
+                (self.all[index].is_masked, self.all[index].pointer) = (false, pointer);
             } else if own.is_masked && !matches!(own.shape, Shape::Forward | Shape::Backward) {
                 return Err("it has a conditional access that does not walk through an array");
             }

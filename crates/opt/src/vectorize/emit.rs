@@ -224,7 +224,10 @@ impl<'s, 'a> Stage<'s, 'a> {
                 recorded += 1;
             }
             let origin = node.origin.filter(|&origin| !body.is_conditional(self.editor, origin));
-            self.editor.set_loc(end, origin.and_then(|origin| self.editor.loc(origin)));
+            match origin {
+                Some(origin) => self.editor.set_loc(end, self.editor.loc(origin)),
+                None => self.editor.drop_line(end),
+            }
             let value = self.node(node, state);
             self.values.push(value);
         }
