@@ -83,12 +83,15 @@ impl Machine {
         let emit = format!("clang-22 {} -c -O2 -g -emit-llvm -Xclang -disable-llvm-passes -o a.bc", self.flags(""));
         let report = sandbox.succeed(&format!("{emit} '{PROGRAMS}/vectorizable.c' && limpid explain loops -O2 a.bc"));
         let functions: Vec<&str> = report.split("function ").skip(1).collect();
-        assert_eq!(functions.len(), 13, "{report}");
+        assert_eq!(functions.len(), 14, "{report}");
         for function in functions {
             assert_eq!(function.contains("iterations at a time"), function.starts_with("yes_"), "{function}");
         }
         let optimized = sandbox.succeed("limpid opt -O2 -S a.bc");
         assert!(optimized.split_once("@straight").unwrap().1.contains("fmul <2 x double>"), "{optimized}");
+        let emit = format!("limpidcc {} -O2 -S -emit-llvm -o - '{PROGRAMS}/vectorizable.c'", self.flags(""));
+        assert!(sandbox.succeed(&emit).contains("<4 x "));
+        assert!(!sandbox.succeed(&format!("{emit} -fno-vectorize -fno-slp-vectorize")).contains("load <"));
     }
 
     fn calls_work_both_ways(self) {

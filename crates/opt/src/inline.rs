@@ -28,6 +28,7 @@ pub(crate) struct Summary {
     /// It asks about its own frame, or grows it. Only `alwaysinline` overrides that.
     minds_frame: bool,
     has_dynamic_slots: bool,
+    has_loops: bool,
     /// It is local, and one call is its only use.
     has_single_caller: bool,
     /// How many levels of calls have been inlined into it.
@@ -64,8 +65,14 @@ impl Summary {
         }
         let (order, has_dynamic_slots) = (limpid_graph::reverse_postorder(func), allocas > slot_count);
         minds_frame |= has_dynamic_slots;
+        let mut is_passed = vec![false; func.block_count()];
+        let has_loops = order.iter().any(|&block| {
+            is_passed[block.index()] = true;
+            func.successors(block).iter().any(|next| is_passed[next.index()])
+        });
         Summary {
             order,
+            has_loops,
             size: func.inst_count(),
             frame_size,
             is_copyable,
@@ -222,7 +229,8 @@ impl Callees<'_> {
             }
             Heat::Cold => 4,
             _ if self.level == Level::O1 && !is_hinted => 16,
-            Heat::InLoop if is_hinted => 100,
+            // Beside a loop of its own, the call costs little.
+            Heat::InLoop if is_hinted && !summary.has_loops => 100,
             _ if is_hinted => 65,
             Heat::InLoop if self.level == Level::O3 => 80,
             Heat::InLoop => 55,

@@ -10,6 +10,7 @@ void yes_pairs(int *restrict a, int *b, int n) { for (int i = 0; i < n; i++) a[i
 void yes_previous(int *restrict a, int *b, int n) { int p = 0; for (int i = 0; i < n; i++) { a[i] = b[i] - p; p = b[i]; } }
 void yes_bounds_check(int *a, size_t n, size_t limit) { for (size_t i = 0; i < n; i++) { if (i >= limit) __builtin_trap(); a[i] *= 2; } }
 void yes_stride(double *a, long stride, long n) { for (long i = 0; i < n; i++) a[i * stride] *= 3; }
+void yes_covered(char *restrict a, char *b, int n) { for (int i = 1; i < n; i++) { int s = 0; for (int d = -1; d <= 1; d++) s += b[i + d]; a[i] = s == 3 && b[i]; } }
 float no_ordered_sum(float *a, int n) { float s = 0; for (int i = 0; i < n; i++) s += a[i]; return s; }
 void no_dependence(int *a, int n) { for (int i = 1; i < n; i++) a[i] += a[i - 1]; }
 int no_search(int *a) { int i = 0; while (a[i]) i++; return i; }

@@ -28,6 +28,7 @@ pub(super) fn add_vector_loops(editor: &mut Editor<'_>, candidate: &Candidate<'_
     let mut current = editor.new_block(checking);
     editor.set_terminator(checking, Op::CondBr, &[is_safe], &[current, header]);
     editor.set_edge_values(Edge { from: checking, index: 1 }, &starts);
+    the_loop.blocks().iter().for_each(|&block| editor.abandon_records(block, editor.terminator(current), false));
 
     // The values of the header's phis, and last the iterations that are left.
     let mut state: Vec<Value> = starts.iter().copied().chain([count]).collect();
