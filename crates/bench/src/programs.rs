@@ -135,7 +135,7 @@ const PROGRAMS: &[Entry] = &[
         ],
         include_directories: &["quickjs"],
         defines: &["_GNU_SOURCE", "NDEBUG"],
-        ..Entry::own("quickjs", Language::C)
+        ..Entry::own("javascript", Language::C)
     },
     Entry {
         package: "libwebp-sys",

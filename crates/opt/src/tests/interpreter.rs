@@ -45,8 +45,9 @@ impl<'m> Machine<'m> {
     /// Calls `@main`. An error describes undefined behavior.
     pub fn run(module: &'m Module, arguments: &[u128]) -> Result<Vec<Event>, String> {
         let cx = &module.context;
-        let mut machine =
-            Machine { module, cx, objects: vec![Vec::new(); cx.global_count() + 1], events: Vec::new(), fuel: 200_000 };
+        // Stack slots keep their addresses when a pass adds a global.
+        let objects = vec![Vec::new(); (cx.global_count() + 1).next_multiple_of(256)];
+        let mut machine = Machine { module, cx, objects, events: Vec::new(), fuel: 200_000 };
         for (global, data) in cx.globals() {
             let Some(initializer) = data.as_variable().and_then(|variable| variable.initializer) else { continue };
             let byte = |offset| {
