@@ -56,7 +56,7 @@ impl Legalizer<'_, '_> {
                 self.select(mask, b, a)
             }
             ("maskload", &[pointer, signs]) => self.access_by_signs(ty, pointer, signs, None),
-            ("maskstore", &[pointer, signs, value]) => {
+            ("maskstore", &[pointer, signs, value]) | ("maskmov", &[value, signs, pointer]) => {
                 self.access_by_signs(self.ty(value), pointer, signs, Some(value))
             }
             ("gather", &[rest, base, indices, signs, scale]) if self.ty(signs) == ty => {

@@ -39,6 +39,7 @@ __attribute__((target("avx2,bmi2,aes,pclmul,fma,f16c"))) static OPAQUE void mode
     KEEP(_mm256_maskload_epi32((const int *)inputs, b)); KEEP(_mm256_cvtps_ph(x, 0)); KEEP(_mm256_cvtepi16_epi64(low));
     __m256i stored = a, indices = _mm256_and_si256(b, _mm256_set1_epi64x(0x300000007));
     _mm256_maskstore_epi64((long long *)&stored, b, indices); KEEP(stored);
+    _mm_maskmoveu_si128(_mm256_castsi256_si128(b), _mm256_extracti128_si256(b, 1), (char *)&stored + 3); KEEP(stored);
     KEEP(_mm256_mask_i32gather_epi32(a, (const int *)inputs, indices, b, 4));
     KEEP(_mm_i64gather_epi32((const int *)inputs, _mm_srli_epi64(low, 61), 2));
     KEEP(_mm_cmpistri(low, high, 0x0c)); KEEP(_mm_cmpistrm(low, high, 0x44)); KEEP(_mm_cmpistrz(low, high, 0));

@@ -239,13 +239,9 @@ done:
   ret void
 }
 
-;; code sinks out of a loop unless threads may leave it apart: sink
-; has: define i32 @alone
+;; code sinks out of a loop: sink
 ; has: done:
 ; has: %r = mul
-; has: define i32 @together
-; has: %r = mul
-; has: done:
 declare i1 @more()
 define i32 @alone(i32 %x) {
 entry:
@@ -257,7 +253,13 @@ body:
 done:
   ret i32 %r
 }
-define i32 @together(i32 %x) convergent {
+
+;; code stays in a loop that threads may leave apart: sink
+; has: %r = mul
+; has: done:
+target triple = "amdgcn-amd-amdhsa"
+declare i1 @more()
+define i32 @together(i32 %x) {
 entry:
   br label %body
 body:
