@@ -100,5 +100,5 @@ program algebra
     call sparse_product(rows, starts, columns, values, x, y)
     x = y / maxval(y)
   end do
-  print '(f12.2)', sum(x) / 100
+  print '(f12.2)', sum(real(x, 8)) / 100
 end program
