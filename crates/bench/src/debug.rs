@@ -235,22 +235,23 @@ fn measure(subject: &Subject, arguments: &Arguments, tools: &Tools) -> Result<()
     Ok(())
 }
 
-/// A Csmith program with a probe before each branch, loop and return.
+/// A Csmith program with a probe at the start of each block, and before each jump and return.
 fn random_program(seed: u64, tools: &Tools) -> Result<Program<'_>> {
     let directory = tools.directory(&format!("debug/random/{seed}"))?;
     let source = directory.join("random.c");
     if !source.exists() {
-        let options = ["--seed", &seed.to_string(), "--max-funcs", "5", "--no-checksum", "--quiet"];
+        let options = ["--seed", &seed.to_string(), "--max-funcs", "5", "--no-checksum"];
         let text =
             String::from_utf8(process::run(Command::new("csmith").args(options).current_dir(&directory))?.output)?;
-        // Indented loops without braces only fill arrays.
-        let probed = |(line, next): (&str, &str)| {
-            let is_branch =
-                ["if (", "for ("].iter().any(|start| line.trim_start().starts_with(start)) && next.contains("block id");
-            let is_probed = is_branch || line.trim_start().starts_with("return ");
-            format!("{}{line}\n", if is_probed { "probe_statement();" } else { "" })
+        // Every loop has a block or a `goto`, so the probes also end a program that would run for ever.
+        let probed = |line: &str| match line.trim_start() {
+            code if code.starts_with("{ /* block id") => format!("{line} probe_statement();\n"),
+            code if code.starts_with("return ") || code.starts_with("goto ") => {
+                format!("{{ probe_statement(); {code} }}\n")
+            }
+            _ => format!("{line}\n"),
         };
-        let body: String = text.lines().zip(text.lines().skip(1).chain([""])).map(probed).collect();
+        let body: String = text.lines().map(probed).collect();
         std::fs::write(&source, format!("void probe_statement(void); const int probe_interval = 1; {body}"))?;
     }
     Ok(Program { tools, directory, sources: vec![source], flags: vec!["-I/usr/include/csmith".into()] })

@@ -31,7 +31,9 @@ pub fn record(tools: &Tools, executable: &Path, lines: &[String]) -> Result<Reco
         std::fs::write(&script, include_str!("record.py"))?;
         std::fs::write(&requests, serde_json::to_vec(lines)?)?;
         let mut gdb = with_time_limit(SECONDS, if tools.is_emulated() { "gdb-multiarch" } else { "gdb" });
-        gdb.args(["-nx", "-batch"]).env("RECORD_LINES", &requests).env("RECORD_OUTPUT", &output).stdin(Stdio::null());
+        // The symbols of libraries are of no use here, and take longer to read than a small program takes to run.
+        gdb.args(["-nx", "-batch", "-iex", "set auto-solib-add off", "-iex", "set debug-file-directory"]);
+        gdb.env("RECORD_LINES", &requests).env("RECORD_OUTPUT", &output).stdin(Stdio::null());
         let (directory, mut emulator) = (tempfile::tempdir()?, None);
         if tools.is_emulated() {
             let socket = directory.path().join("socket");

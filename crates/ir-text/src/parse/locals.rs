@@ -58,9 +58,11 @@ impl Locals {
     }
 
     fn named_slot(&mut self, name: Cow<'_, [u8]>) -> &mut Option<Local> {
-        let mut hasher = FxHasher::default();
-        hasher.write(&name);
-        let (hash, named) = (hasher.finish() as u32, &self.named);
+        // Names that are read together often differ only in a last digit, and then land side by side.
+        let ((&last, stem), mut hasher) = (name.split_last().unwrap_or((&0, &[])), FxHasher::default());
+        hasher.write(stem);
+        let (hash, named) =
+            ((hasher.finish() as u32).wrapping_add(u32::from(last) << 25 | u32::from(last)), &self.named);
         let is_same = |&(other, index): &(u32, u32)| {
             let start = || index.checked_sub(1).map_or(0, |earlier| named[earlier as usize].0);
             other == hash && self.names[start()..named[index as usize].0] == *name

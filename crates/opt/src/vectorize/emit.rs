@@ -225,8 +225,8 @@ impl<'s, 'a> Stage<'s, 'a> {
                 recorded += 1;
             }
             let origin = node.origin.filter(|&origin| !body.is_conditional(self.editor, origin));
-            match origin {
-                Some(origin) => self.editor.set_loc(end, self.editor.loc(origin)),
+            match origin.and_then(|origin| self.editor.loc(origin)) {
+                Some(loc) => self.editor.set_loc(end, Some(loc)),
                 None => self.editor.drop_line(end),
             }
             let value = self.node(node, state);
