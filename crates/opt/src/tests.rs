@@ -109,7 +109,13 @@ fn a_variable_for_every_value_is_never_stale() {
         let mut module = parse(&generator::program(seed, false));
         crate::run_passes(&mut module, "sroa").unwrap();
         assert!(crate::debug_check::add_variables(&mut module));
-        check_text(&printed(&module), seed, &mut Tally::default(), |module| {
+        // The interpreter numbers slots as it makes them, so a slot's address changes when another one goes.
+        let hide_address = |line: &str| match line.split_once(',') {
+            Some((start, rest)) if start.contains("#dbg_value(ptr ") => format!("#dbg_value(ptr poison,{rest}"),
+            _ => line.to_owned(),
+        };
+        let text: String = printed(&module).split_inclusive('\n').map(hide_address).collect();
+        check_text(&text, seed, &mut Tally::default(), |module| {
             module.context.marks_dropped_lines = true;
             optimize(module, &verifying([Level::O2, Level::O3, Level::Os][seed as usize % 3]))
         });
