@@ -156,7 +156,7 @@ impl<'a> DebugValues<'a> {
             Some(reg) => Some(format!("dbg-instr-ref({}, 0)", reg.index())),
             None if cx.is_zero(value) => Some("0".to_owned()),
             None if self.body.value_type(value) == ir::Type::I1 => Some(cx.as_unsigned(value)?.to_string()),
-            None => Some(i64::try_from(cx.as_signed(value)?).ok()?.to_string()),
+            None => Some(cx.as_signed(value)?.to_string()),
         };
         let operands: Option<Vec<String>> = record.values.iter().map(operand).collect();
         let Some(operands) = operands.filter(|operands| !operands.is_empty()) else { return self.end(&record) };

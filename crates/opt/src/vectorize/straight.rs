@@ -162,8 +162,8 @@ impl Tree<'_, '_> {
         let wanted = if writes { Effects::MEMORY } else { Effects::WRITES };
         self.span[..distance].iter().filter(|inst| !ignored.contains(inst)).all(|&inst| {
             let effects = Effects::of(editor.cx, editor, inst);
-            !(writes && effects.intersects(Effects::LEAVES))
-                && !self.aliases.may_access(editor, inst, effects, &memory, wanted)
+            let skips_write = writes && effects.intersects(Effects::LEAVES);
+            !skips_write && !self.aliases.may_access(editor, inst, effects, &memory, wanted)
         })
     }
 
