@@ -153,6 +153,7 @@ impl Legalizer<'_, '_> {
         } else if self.cx.bits_of(shape) > 128 {
             ([false, true].map(|upper| self.half_of(vector, upper)).into_iter().collect(), lanes / 2)
         } else if (index == 0 && (!inserts || self.cx.is_undef_or_poison(vector)))
+            || (index == 0 && self.cx.is_zero(vector) && self.cx.bits_of(element) >= 32)
             || self.target.supports(op, element, shape)
         {
             return None;

@@ -198,7 +198,7 @@ impl<'e, 'a> Simplifier<'e, 'a> {
             Op::Gep(source) => self.simplify_address(inst, source),
             Op::PtrToInt | Op::IntToPtr | Op::BitCast => self.simplify_reinterpretation(inst),
             Op::ExtractValue | Op::InsertValue | Op::ExtractElement | Op::ShuffleVector => self.simplify_member(inst),
-            Op::InsertElement => None,
+            Op::InsertElement => self.insert_into_zeros(inst),
             Op::Freeze => Some(self.editor.operand(inst, 0)).filter(|&value| self.facts().is_well_defined(value)),
             Op::ICmp(_) | Op::Select | Op::Trunc | Op::ZExt | Op::SExt => self.simplify_integer(inst),
             _ if op.is_int_binary() => self.simplify_integer(inst),

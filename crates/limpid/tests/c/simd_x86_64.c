@@ -37,6 +37,8 @@ __attribute__((target("avx2,bmi2,aes,pclmul,fma,f16c"))) static OPAQUE void mode
     KEEP(_mm256_cvtpd_ps(y)); KEEP(_mm256_cvtpd_epi32(y)); KEEP(_mm256_cvttpd_epi32(y)); KEEP(_mm256_mul_epi32(a, b));
     KEEP(_mm256_permutevar_ps(x, b)); KEEP(_mm256_testc_ps(x, _mm256_castsi256_ps(b))); KEEP(_mm256_lddqu_si256(inputs));
     KEEP(_mm256_maskload_epi32((const int *)inputs, b)); KEEP(_mm256_cvtps_ph(x, 0)); KEEP(_mm256_cvtepi16_epi64(low));
+    KEEP(_mm_loadl_epi64((const __m128i *)inputs)); KEEP(_mm_cvtsi32_si128(first)); KEEP(_mm_load_ss((const float *)inputs));
+    KEEP(_mm_set_ss(x[1] + 1)); KEEP(_mm_set_sd(y[1] + 1)); KEEP(_mm_set_epi32(0, second, 0, first));
     __m256i stored = a, indices = _mm256_and_si256(b, _mm256_set1_epi64x(0x300000007));
     _mm256_maskstore_epi64((long long *)&stored, b, indices); KEEP(stored);
     _mm_maskmoveu_si128(_mm256_castsi256_si128(b), _mm256_extracti128_si256(b, 1), (char *)&stored + 3); KEEP(stored);

@@ -25,6 +25,23 @@ impl Simplifier<'_, '_> {
         }
     }
 
+    /// A first lane that zeros follow is one insertion into zeros, which is a single move on x86-64.
+    pub(super) fn insert_into_zeros(&mut self, inst: Inst) -> Option<Value> {
+        let (cx, ty) = (self.cx, self.editor.ty(inst));
+        let &[vector, zero, index] = self.editor.operands(inst) else { return None };
+        let &[base, value, first] = self.editor.operands(self.defined_by(vector, Op::InsertElement)?) else {
+            return None;
+        };
+        if !cx.is_zero(zero) || !cx.is_zero(first) || cx.as_unsigned(index)? == 0 {
+            return None;
+        } else if cx.is_zero(base) {
+            return Some(vector);
+        }
+        let operands = [cx.zero(ty), value, first];
+        cx.is_undef_or_poison(base)
+            .then(|| self.before(inst).operation(Op::InsertElement, ty, Flags::empty(), &operands))
+    }
+
     /// Rust keeps masks as integer lanes, and tests their sign bits.
     pub(super) fn test_lanes(&mut self, inst: Inst) -> Option<Value> {
         let (cx, mut tested) = (self.cx, self.editor.operand(inst, 0));

@@ -362,3 +362,15 @@ define i1 @f(i32 %a, i32 %b) {
   %test = icmp ne i8 %order, -1
   ret i1 %test
 }
+
+;; zeros after a first lane go below it: simplify,dce
+; has: insertelement <4 x float> zeroinitializer, float %x, i32 0
+; has: float -0.000000e+00, i32 3
+; lacks: float 0.000000e+00
+define <4 x float> @f(float %x) {
+  %a = insertelement <4 x float> poison, float %x, i32 0
+  %b = insertelement <4 x float> %a, float 0.0, i32 1
+  %c = insertelement <4 x float> %b, float 0.0, i32 2
+  %d = insertelement <4 x float> %c, float -0.0, i32 3
+  ret <4 x float> %d
+}

@@ -239,7 +239,8 @@ fn narrow_plan(bytes: &[Option<u32>], is_single: bool, features: Features) -> Op
     match halves.filter(|_| is_single) {
         Some(halves) if matches(&halves, |_| 0) => Some(Plan::Steps(broadcast.to_vec())),
         Some(halves) if halves.iter().zip(0..).all(|(half, at)| half.is_none_or(|half| half / 4 == at / 4)) => {
-            Some(Plan::Steps(vec![(PSHUFLW, Some(order(&halves[..4]))), (PSHUFHW, Some(order(&halves[4..])))]))
+            let steps = [(PSHUFLW, Some(order(&halves[..4]))), (PSHUFHW, Some(order(&halves[4..])))];
+            Some(Plan::Steps(steps.into_iter().filter(|step| step.1 != Some(0b11_10_01_00)).collect()))
         }
         _ => matches(bytes, |_| 0).then(|| Plan::Steps([(PUNPCKLBW, None)].into_iter().chain(broadcast).collect())),
     }

@@ -258,13 +258,20 @@ impl X86Selector<'_> {
 
     fn insert_lane(&mut self, to: Reg, vector: Value, value: Value, lane: u8) {
         let (size, is_int) = (self.size(value), self.reg_info(self.ty(value)).class == Class::Int);
-        if lane == 0 && self.cx.is_undef_or_poison(vector) {
-            if !is_int {
-                return self.move_value(to, value);
-            }
+        let is_alone = lane == 0 && self.cx.is_undef_or_poison(vector);
+        if is_alone && !is_int {
+            return self.move_value(to, value);
+        }
+        // Each of these instructions clears the other lanes.
+        if is_alone || (lane == 0 && size >= 4 && self.cx.is_zero(vector)) {
             match self.reg_or_memory(value, size.max(4)) {
                 Place::Plain(source) => {
-                    self.op(MOVD_IN, size.max(4), &[write(to), read(source.reg().expect("a register"))])
+                    let mut source = source.reg().expect("a register");
+                    if !is_int {
+                        let float = std::mem::replace(&mut source, self.new_reg(Type::int(8 * u32::from(size))));
+                        self.op(MOVD_OUT, size, &[write(source), read(float)]);
+                    }
+                    self.op(MOVD_IN, size.max(4), &[write(to), read(source)])
                 }
                 memory => self.op(if size == 8 { MOVSD } else { MOVSS }, size, &[write(to), memory]),
             };
