@@ -20,6 +20,7 @@ mod loops;
 mod masked;
 mod memory;
 mod neon;
+mod rounding;
 mod shuffles;
 mod sse;
 mod trampolines;
@@ -134,6 +135,7 @@ impl Legalizer<'_, '_> {
         let first = operands.first().map_or(Type::VOID, |&first| self.ed.value_type(first));
         match op {
             Op::Call(Intrinsic::None, _) | Op::Invoke(_) | Op::CallBr(_) => None,
+            Op::Call(Intrinsic::Other, _) if self.is_set_rounding(operands[0]) => Some(self.set_rounding(operands[1])),
             Op::Call(Intrinsic::Other, _) => self.neon(ty, operands).or_else(|| self.sse(ty, operands)),
             Op::Call(intrinsic, _) => self.intrinsic(intrinsic, op, ty, flags, &operands[1..]),
             Op::Load(access) if !access.is_atomic() => self.load(access, ty, flags, operands[0]),

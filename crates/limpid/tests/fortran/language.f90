@@ -78,6 +78,20 @@ subroutine legacy(n)
   counts(3) = calls
 end subroutine
 
+subroutine thirds()
+  use ieee_arithmetic
+  real, volatile :: one = 1, third
+  type(ieee_round_type), parameter :: modes(4) = [ieee_up, ieee_down, ieee_to_zero, ieee_nearest]
+  do i = 1, 4
+    call ieee_set_rounding_mode(modes(i))
+    third = one / 3
+    print '(z8)', third
+    third = -one
+    third = third / 3
+    print '(z8)', third
+  end do
+end subroutine
+
 program main
   use shapes
   implicit none
@@ -126,6 +140,7 @@ program main
   wide = int(huge(0_8), 16) * (head%value + 5)
   print *, nint(power), floor(-power), modulo(-head%value, 5), ishftc(tiny, 5), popcnt(wide), leadz(tiny), wide / 7
 
+  call thirds()
   counts = 0
   call legacy(1)
   call legacy(2)
