@@ -56,8 +56,17 @@ impl Legalizer<'_, '_> {
                 self.select(mask, b, a)
             }
             ("maskload", &[pointer, signs]) => self.access_by_signs(ty, pointer, signs, None),
-            ("maskstore", &[pointer, signs, value]) | ("maskmov", &[value, signs, pointer]) => {
+            ("maskstore", &[pointer, signs, value]) => {
                 self.access_by_signs(self.ty(value), pointer, signs, Some(value))
+            }
+            ("maskmov", &[value, signs, pointer]) => {
+                let (mask, (scratch, _)) = (self.has_sign(signs), self.temporary(Type::I8));
+                for (offset, (byte, enabled)) in (0..).zip(self.lanes(value).into_iter().zip(self.lanes(mask))) {
+                    let address = self.offset(pointer, offset);
+                    let address = self.select(enabled, address, scratch);
+                    self.store_at(byte, address, 0, Align::ONE, Flags::empty());
+                }
+                pointer
             }
             ("gather", &[rest, base, indices, signs, scale]) if self.ty(signs) == ty => {
                 self.gather_by_signs(rest, base, indices, signs, self.cx.as_signed(scale)?)

@@ -15,6 +15,9 @@ static OPAQUE void baseline(__m128i a, __m128i b, int count) {
     __m128 x = _mm_cvtepi32_ps(_mm_srai_epi32(a, 9)), y = _mm_cvtepi32_ps(b);
     KEEP(_mm_min_ps(x, y)); KEEP(_mm_movemask_ps(_mm_cmplt_ps(x, y))); KEEP(_mm_shuffle_ps(x, y, 0x72));
     KEEP(_mm_cvtps_epi32(x)); KEEP(_mm_cvtss_si32(x)); KEEP(_mm_add_ss(x, y)); KEEP(_mm_cvtps_pd(x));
+    __m128i merged = a;
+    _mm_maskmoveu_si128(b, _mm_slli_epi64(a, 1), (char *)&merged); KEEP(merged);
+    KEEP(_mm_cvtsi32_si128(count)); KEEP(_mm_set_ss(x[1])); KEEP(_mm_loadl_epi64(&b));
     _mm_pause(); _mm_sfence(); _mm_prefetch(&a, _MM_HINT_T1);
 }
 

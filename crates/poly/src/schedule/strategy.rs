@@ -267,7 +267,10 @@ impl Scheduler<'_> {
             _ => return Ok(None),
         };
         let plan = self.fix(group, &row, |this, body| this.distribute(&body).map(Some))?;
-        self.noted(plan, group, Change::Interchanged)
+        // A sum that leaves its register for memory needs long rows, and half of a triangle's are short.
+        let is_triangle = couplings(&main.domain, best).iter().any(|bound| bound.expr.mentions(innermost));
+        let least = (is_triangle && main.accumulates_over(innermost)).then_some((best, 5 * CHAINS));
+        self.noted_if_long(plan, group, Change::Interchanged, least.as_slice())
     }
 
     /// Improves a group, and even without a gain gives each of its components loops of its own.
@@ -281,6 +284,12 @@ impl Scheduler<'_> {
             trees.extend(self.improve_or_keep(&group.select(&component))?);
         }
         Ok(trees)
+    }
+
+    /// Whether many iterations of `var` would make vectors of the innermost accesses without gathering.
+    fn has_adjacent_rows(&self, group: &Group, var: Var) -> bool {
+        let (adjacent, strided) = count_motions(&self.hot_accesses(group), var);
+        adjacent > 0 && strided == 0 && group.pieces[group.main()].is_longer_than(var, 4 * CHAINS)
     }
 
     /// Where each iteration of the innermost loop waits for the one before, runs several outer iterations at once.
@@ -316,13 +325,18 @@ impl Scheduler<'_> {
         // Gathering a vector from several rows pays only where it saves slow operations, or many.
         let operations: usize =
             group.innermost_pieces().map(|piece| self.scop.statement(piece.statement).operations().count()).sum();
-        let width = if self.has_expensive_operation(group) || operations > 3 * accesses.len() {
+        let is_contiguous = self.has_adjacent_rows(group, outer);
+        let width = if is_contiguous || self.has_expensive_operation(group) || operations > 3 * accesses.len() {
             self.width_for(group)
         } else {
             1
         };
         // Rows whose distance is a power of two share one set of the cache, which holds eight.
-        let count = if streams.len() > 1 || (width == 1 && carried > 1) { CHAINS / 2 } else { CHAINS };
+        let count = match is_contiguous && width > 1 {
+            true => 2 * CHAINS,
+            false if streams.len() > 1 || (width == 1 && carried > 1) => CHAINS / 2,
+            false => CHAINS,
+        };
         let shapes = [Shape { count: count.max(width), width }];
         if let Some(trees) = self.jam(group, &[Level { var: outer, shapes: &shapes }])? {
             let change = Change::Jammed { rows: shapes[0].count };
@@ -385,6 +399,12 @@ impl Scheduler<'_> {
         let &[first, second, innermost] = &main.free[..] else { return Ok(None) };
         if !main.accumulates_over(innermost) || self.may_reassociate(main) {
             return Ok(None);
+        }
+        // Moving such a loop outwards would leave the sum walking down a column.
+        if self.has_adjacent_rows(group, second)
+            && let Some(plan) = self.descend(group)?
+        {
+            return Ok(Some(plan));
         }
         for (outer, middle) in [(first, second), (second, first)] {
             let Some(row) = self.legal_row(group, outer)? else { continue };
