@@ -32,6 +32,16 @@ __attribute__((noinline)) void crossed_order(int n, unsigned a[][N], unsigned b[
             for (int k = 0; k < n; k++) c[i][j] += a[k][i] * 3 + b[k][j], b[N - 1 - k][N - 1 - k] = b[j][k];
 }
 
+// Each sum starts on the diagonal and reads earlier results, while its neighbours along i lie side by side.
+__attribute__((noinline)) void triangular_inverse(int n, unsigned a[][N], unsigned c[][N]) {
+    for (int j = 0; j < n; j++)
+        for (int i = j + 1; i < n; i++) {
+            unsigned s = 0;
+            for (int k = j; k < i; k++) s = s * 3 + a[k][i] * c[j][k];
+            c[j][i] = s + a[i][i];
+        }
+}
+
 // The bounds come from memory that the nest may overwrite.
 __attribute__((noinline)) void bounds_in_memory(const unsigned *n, unsigned a[][N], unsigned c[][N]) {
     for (unsigned j = 0; j < *n; j++)
@@ -70,6 +80,7 @@ int main(void) {
     for (int i = 0; i < N * N; i++) a[i / N][i % N] = i * 2654435761u >> 7, b[i / N][i % N] = i * 40503u;
     two_sums(N - 1, a, b, c), report("two sums");
     crossed_order(N - 2, a, b, c), report("crossed order");
+    triangular_inverse(N, a, c), triangular_inverse(9, b, c), report("triangular inverse");
     c[3][5] = 40, bounds_in_memory(&c[3][5], a, c), report("bounds in the target");
     bounds_in_memory(&(unsigned){40}, a, c), report("bounds elsewhere");
     overlapping_rows(40, 39, c[0]), report("overlapping rows");
