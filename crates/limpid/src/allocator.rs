@@ -43,6 +43,19 @@ impl Class {
     }
 }
 
+/// Page faults otherwise take half of the time that a huge function takes to read.
+fn with_huge_pages(block: *mut u8, size: usize) -> *mut u8 {
+    const PAGE: usize = 4 << 10;
+    const HUGE_PAGE: usize = 2 << 20;
+    #[cfg(target_os = "linux")]
+    if size >= HUGE_PAGE && !block.is_null() {
+        let lead = block.addr() % PAGE;
+        // SAFETY: this advice changes no contents, and at worst is refused.
+        unsafe { libc::madvise(block.wrapping_sub(lead).cast(), lead + size, libc::MADV_HUGEPAGE) };
+    }
+    block
+}
+
 /// Each block starts with the address of the next.
 struct FreeList {
     first: Cell<*mut u8>,
@@ -60,7 +73,9 @@ thread_local! {
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let Some(class) = Class::of(layout.size(), layout.align()) else { return unsafe { System.alloc(layout) } };
+        let Some(class) = Class::of(layout.size(), layout.align()) else {
+            return with_huge_pages(unsafe { System.alloc(layout) }, layout.size());
+        };
         FREE.with(|lists| {
             let (list, block) = (&lists[class.index], lists[class.index].first.get());
             if block.is_null() {
@@ -90,7 +105,7 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         if Class::of(layout.size(), layout.align()).is_none() {
-            return unsafe { System.alloc_zeroed(layout) };
+            return with_huge_pages(unsafe { System.alloc_zeroed(layout) }, layout.size());
         }
         let block = unsafe { self.alloc(layout) };
         if !block.is_null() {
@@ -101,7 +116,7 @@ unsafe impl GlobalAlloc for Allocator {
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         match [layout.size(), size].map(|size| Class::of(size, layout.align())) {
-            [None, None] => unsafe { System.realloc(block, layout, size) },
+            [None, None] => with_huge_pages(unsafe { System.realloc(block, layout, size) }, size),
             [old, new] if old == new => block,
             _ => unsafe {
                 let moved = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
