@@ -400,8 +400,10 @@ impl Scheduler<'_> {
         if !main.accumulates_over(innermost) || self.may_reassociate(main) {
             return Ok(None);
         }
-        // Moving such a loop outwards would leave the sum walking down a column.
-        if self.has_adjacent_rows(group, second)
+        // Sums of different lengths would walk down a column together, and no blocking keeps that in the cache.
+        let is_ragged = couplings(&main.domain, innermost).iter().any(|bound| bound.expr.mentions(first));
+        if is_ragged
+            && self.has_adjacent_rows(group, second)
             && let Some(plan) = self.descend(group)?
         {
             return Ok(Some(plan));
