@@ -27,7 +27,7 @@ const HELLO: [(&str, &str); 3] = [
 
 /// A title, our command and LLVM's. `@` stands for `small` or `large`, and a row runs if its input exists.
 #[rustfmt::skip]
-const ROWS: [(&str, &str, &str); 13] = [
+const ROWS: [(&str, &str, &str); 12] = [
     ("compile -O0", "limpid compile -j1 -O0 -o a.o @-O0.bc", "llc-22 -O0 -filetype=obj -relocation-model=pic -o a.o @-O0.bc"),
     ("compile -O2", "limpid compile -j1 -O2 -o a.o @-O2.bc", "clang-22 -c -O2 -o a.o @-O2.bc"),
     ("compile -O3", "limpid compile -j1 -O3 -o a.o @-O2.bc", ""),
@@ -35,11 +35,10 @@ const ROWS: [(&str, &str, &str); 13] = [
     ("opt, verifying bitcode", "limpid opt -j1 -passes=verify -disable-output @-O2.bc", "opt-22 -passes=verify -disable-output @-O2.bc"),
     ("opt, verifying text", "limpid opt -j1 -passes=verify -disable-output @-O2.ll", "opt-22 -passes=verify -disable-output @-O2.ll"),
     ("limpidcc, beside the front end", "limpidcc -c -g -O2 -o a.o @.c", "clang-22 -c -g -O2 -emit-llvm -Xclang -disable-llvm-passes -o a.o @.c"),
-    ("limpidcxx", "limpidcxx -c -g -O2 -o a.o @.cpp", "clang++-22 -c -g -O2 -o a.o @.cpp"),
+    ("limpidcxx", "limpidcxx -w -c -g -O2 -o a.o @.cpp", "clang++-22 -w -c -g -O2 -o a.o @.cpp"),
     ("limpidfc", "limpidfc -c -g -O2 -o a.o @.f90", "flang-22 -c -g -O2 -o a.o @.f90"),
     ("explain variables", "limpid explain variables -O2 @-O2.bc", ""),
     ("explain loops", "limpid explain loops @-O2.bc", ""),
-    ("explain divergence", "limpid explain divergence @-O2.bc", ""),
     ("two threads, beside one", "limpid compile -j2 -O2 -o a.o @-O2.bc", "limpid compile -j1 -O2 -o a.o @-O2.bc"),
 ];
 
