@@ -20,6 +20,21 @@ impl Legalizer<'_, '_> {
             "st2" | "st3" | "st4" | "st1x2" | "st1x3" | "st1x4" => {
                 self.store_structure(&args[..args.len() - 1], b, !stem.contains('x'))
             }
+            "ld2r" | "ld3r" | "ld4r" | "ld2lane" | "ld3lane" | "ld4lane" => self.load_tuple(ty, args)?,
+            "st2lane" | "st3lane" | "st4lane" => {
+                let [vectors @ .., lane, _] = args else { return None };
+                for (index, &vector) in (0..).zip(vectors) {
+                    let element = self.lane(vector, self.cx.as_unsigned(*lane)? as u32);
+                    self.store_at(
+                        element,
+                        b,
+                        index * self.cx.store_size_of(self.ty(element)),
+                        Align::ONE,
+                        Flags::empty(),
+                    );
+                }
+                b
+            }
             "smax" | "umax" => self.apply(max, args),
             "smin" | "umin" => self.apply(min, args),
             "fmax" | "fmin" | "fmaxnm" | "fminnm" => self.combine_floats(stem, a, b),
@@ -74,8 +89,15 @@ impl Legalizer<'_, '_> {
                 let shifted = self.shift_right(whole, self.lane_bits(ty).into(), false, true);
                 self.resize(shifted, ty, false)
             }
-            "sqdmulh" | "sqrdmulh" if args.len() == 2 && self.ty(a) == self.ty(b) => {
+            "sqdmulh" | "sqrdmulh" => {
                 let bits = self.lane_bits(ty);
+                let b = match *args {
+                    [_, vector, lane] => {
+                        let factor = self.lane(vector, self.cx.as_unsigned(lane)? as u32);
+                        self.in_all_lanes(ty, factor)
+                    }
+                    _ => b,
+                };
                 let [a, b] =
                     [a, b].map(|factor| self.resize(factor, self.cx.with_scalar_type(ty, Type::int(2 * bits)), true));
                 let product = self.binary(Op::Mul, a, b);
@@ -216,6 +238,25 @@ impl Legalizer<'_, '_> {
         };
         let members: Values = (0..count).map(|index| self.shuffle(all, all, &mask(index))).collect();
         self.structure(ty, &members)
+    }
+
+    fn in_all_lanes(&mut self, ty: Type, element: Value) -> Value {
+        self.vector_of(ty, &vec![element; self.length(ty) as usize])
+    }
+
+    /// Loads one element for each vector: into the lane that `args` name, or else into all.
+    fn load_tuple(&mut self, ty: Type, args: &[Value]) -> Option<Value> {
+        let ((&pointer, rest), member) = (args.split_last()?, self.cx.member_type(ty, 0)?);
+        let (scalar, mut members) = (self.cx.scalar_type(member), Values::new());
+        for index in 0..self.cx.member_count(ty)? as usize {
+            let offset = index as u64 * self.cx.store_size_of(scalar);
+            let element = self.load_at(scalar, pointer, offset, Align::ONE, Flags::empty());
+            members.push(match rest.last() {
+                Some(&lane) => self.make(Op::InsertElement, member, &[rest[index], element, lane]),
+                None => self.in_all_lanes(member, element),
+            });
+        }
+        Some(self.structure(ty, &members))
     }
 
     fn store_structure(&mut self, vectors: &[Value], pointer: Value, interleaved: bool) -> Value {

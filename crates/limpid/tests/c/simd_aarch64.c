@@ -34,6 +34,11 @@ static OPAQUE void fixed_point(const uint8_t *bytes) {
     KEEP(vqdmulhq_s16(a, b)); KEEP(vqrdmulhq_s32(words, words)); KEEP(vqdmull_s16(vget_low_s16(a), vget_high_s16(b)));
     KEEP(vrshrn_n_u16(halves, 3)); KEEP(vqrshrun_n_s16(a, 5)); KEEP(vqshrn_n_s32(words, 16)); KEEP(vqrshrn_n_u16(halves, 8));
     KEEP(vraddhn_s16(a, b)); KEEP(vrshrq_n_s16(a, 4)); KEEP(vqshlq_s16(a, vshrq_n_s16(b, 12))); KEEP(vhsubq_s16(a, b));
+    KEEP(vqdmulhq_lane_s16(a, vget_low_s16(b), 3)); KEEP(vqrdmulh_laneq_s16(vget_low_s16(a), b, 6));
+    KEEP(vld4_dup_u8(bytes)); KEEP(vld2q_dup_u16((const uint16_t *)bytes)); KEEP(vld4_lane_u8(bytes + 40, vld4_u8(bytes), 5));
+    int16x8x3_t triple = vld3q_lane_s16((const int16_t *)bytes + 20, ((int16x8x3_t){a, b, a}), 7);
+    int16_t tuple[3];
+    vst3q_lane_s16(tuple, triple, 2); KEEP(triple); absorb(tuple, sizeof tuple);
     KEEP(vqabs_s16(vget_low_s16(a))); KEEP(vclsq_s32(words)); KEEP(vmovl_high_s16(a)); KEEP(vmovl_u8(vld1_u8(bytes)));
     KEEP(vqtbx1q_u8(vld1q_u8(bytes), vld1q_u8(bytes + 16), vshrq_n_u8(vld1q_u8(bytes + 32), 3)));
     float32x4_t x = vcvtq_f32_s32(vshrq_n_s32(words, 20)), y = vcvtq_f32_s32(vmovl_s16(vget_low_s16(a)));
