@@ -129,7 +129,12 @@ impl Plan {
     fn lay_out(&self, func: &mut Function, saved: u64) -> Result<u64, String> {
         let depth = frame::stack_slots(func, 0, false)?;
         let frame = &mut func.frame;
-        let size = self.needs.realign.unwrap_or(STACK_ALIGN).round_up(depth + u64::from(frame.outgoing_size));
+        // A dynamic allocation starts above the outgoing arguments, at an aligned distance.
+        let size = self
+            .needs
+            .realign
+            .unwrap_or(STACK_ALIGN)
+            .round_up(depth + u64::from(frame.outgoing_size.next_multiple_of(16)));
         frame.size = saved + size;
         let is_fixed = !frame.is_dynamic && self.needs.realign.is_none();
         for slot in frame.slots.values_mut() {

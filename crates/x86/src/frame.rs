@@ -85,7 +85,8 @@ impl Plan {
                 depth.next_multiple_of(8).saturating_sub(RED_ZONE).max(top)
             }
             _ if is_leaf => depth.next_multiple_of(8),
-            align => align.round_up(depth + u64::from(frame.outgoing_size)),
+            // A dynamic allocation starts above the outgoing arguments, at an aligned distance.
+            align => align.round_up(depth + u64::from(frame.outgoing_size.next_multiple_of(16))),
         };
         frame.size = bottom;
         for slot in frame.slots.values_mut() {

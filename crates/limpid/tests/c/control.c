@@ -127,7 +127,18 @@ static OPAQUE void pressure(int rounds) {
     EACH(NOTE)
 }
 
+// An odd number of words goes on the stack, and the lowest local must stay clear of the dynamic array.
+OPAQUE void nine(long a, long b, long c, long d, long e, long f, long g, long h, long i) { note(a + b + c + d + e + f + g + h + i); }
+#define BELOW_LOCALS(words) static OPAQUE void below_##words(int length) { \
+    long fixed[words], dynamic[length]; \
+    fill(fixed, sizeof fixed); fill(dynamic, sizeof dynamic); \
+    nine(1, 2, 3, 4, 5, 6, 7, 8, length); \
+    absorb(fixed, sizeof fixed); absorb(dynamic, sizeof dynamic); \
+}
+BELOW_LOCALS(1) BELOW_LOCALS(2) BELOW_LOCALS(3) BELOW_LOCALS(4)
+
 int main(void) {
+    below_1(4); below_2(4); below_3(4); below_4(4); report("dynamic arrays");
     for (int value = -130; value < 130; value++) { note(dense(value)); sparse(value); letters(value); }
     static const int64_t far[] = {INT64_MIN, INT64_MIN + 1, -1000, 1 << 20, 1L << 40, (1L << 32) + 100, INT64_MAX};
     for (int at = 0; at < 7; at++) sparse(far[at]);
